@@ -1,4 +1,4 @@
-"""Add newly published releases to core/compat/tables/releases.toml, through your own pip settings.
+"""Add newly published releases to core/data/releases.toml, through your own pip settings.
 
 It downloads one wheel for each new release. Architectures, drivers and compilers are not in
 package metadata: it says when torch.toml needs a row written by hand.
@@ -21,7 +21,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from cudafix.core.datafiles import parse_toml
+from cudafix.core.data.tables import parse_toml
 
 TABLES = Path(__file__).parents[1] / "core" / "compat" / "tables"
 PLATFORMS = [

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Argv, Prepare, Step
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import Manager, Snapshot
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Argv, Prepare, Step
+from cudafix.core.model.snapshot import Manager, Snapshot
+from cudafix.core.session.situation import Situation
 
 _PIP_WITH_REPORT = Version("22.2")
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from cudafix.core.plan import Argv, ClearCache, Install, PackageChange, Prepare, Step
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.plan import Argv, ClearCache, Install, PackageChange, Prepare, Step
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.install_tool import InstallTool, own_folder, python_of, tool_for
 from cudafix.fixes.package_owners import steps_for_owner
 from cudafix.fixes.wanted import Wanted

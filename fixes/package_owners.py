@@ -7,10 +7,10 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Argv, Install, Manual, Step
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import Manager, Snapshot, Target
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Argv, Install, Manual, Step
+from cudafix.core.model.snapshot import Manager, Snapshot, Target
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.wanted import Wanted, version_asked
 
 _CONDA_NAMES = {"torch": "pytorch"}

@@ -1,6 +1,6 @@
 """Every planner. Of two plans that change as much, the one listed earlier comes first."""
 
-from cudafix.core.situation import Planner
+from cudafix.core.session.situation import Planner
 from cudafix.fixes import builds, libraries, manual, packages
 
 PLANNERS: tuple[Planner, ...] = (

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from cudafix.core.plan import Argv, PackageChange
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.plan import Argv, PackageChange
+from cudafix.core.model.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

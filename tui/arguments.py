@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cudafix import __version__
-from cudafix.core.errors import BadInput
+from cudafix.core.model.errors import BadInput
 
 
 @dataclass(frozen=True)

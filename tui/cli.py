@@ -6,9 +6,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cudafix.core.errors import BadInput, CudafixError, ExitStatus, describe_bug
+from cudafix.core.model.errors import BadInput, CudafixError, ExitStatus, describe_bug
 from cudafix.tui.arguments import SUBCOMMANDS, parse_arguments
-from cudafix.tui.views.console import Console
+from cudafix.tui.output.console import Console
 
 _ANY_SYSTEM = ("explain", "completion")
 

@@ -7,14 +7,14 @@ import sys
 import threading
 from pathlib import Path
 
-from cudafix.core.events import Event, Intent
-from cudafix.core.loop.codec import encode
-from cudafix.core.loop.connection import Connection
-from cudafix.core.loop.live import Watcher, is_alive, is_watched, open_session
-from cudafix.core.loop.transcripts import Summary, new_session_folder, sessions
-from cudafix.core.process import spawn_detached
-from cudafix.core.redact import redact_words
-from cudafix.core.request import Request
+from cudafix.core.model.events import Event, Intent
+from cudafix.core.model.request import Request
+from cudafix.core.session.codec import encode
+from cudafix.core.session.connection import Connection
+from cudafix.core.session.live import Watcher, is_alive, is_watched, open_session
+from cudafix.core.session.transcripts import Summary, new_session_folder, sessions
+from cudafix.core.system.process import spawn_detached
+from cudafix.core.system.redact import redact_words
 
 
 class InThread:
@@ -77,9 +77,9 @@ def running_work(request: Request) -> Connection | None:
 
 
 def _most_fitting(live: list[tuple[Path, Summary]], request: Request) -> list[tuple[Path, Summary]]:
-    from cudafix.core.fact import known
-    from cudafix.core.probe.target import find_target
-    from cudafix.core.snapshot import EnvironmentKind
+    from cudafix.core.machine.target import find_target
+    from cudafix.core.model.fact import known
+    from cudafix.core.model.snapshot import EnvironmentKind
 
     target = known(find_target(request.command, request.python, os.environ, request.cwd))
     same = [entry for entry in live if target and entry[1].prefix == str(target.prefix)]

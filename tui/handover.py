@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from cudafix.core.request import Request
-from cudafix.tui.views.console import Console
+from cudafix.core.model.request import Request
+from cudafix.tui.output.console import Console
 
 
 @contextmanager
@@ -30,11 +30,11 @@ def handed_over(request: Request) -> Iterator[Request]:
 
 def _refuse_unknown_programs(request: Request) -> None:
     if request.command:
-        from cudafix.core.process import find_program
+        from cudafix.core.system.process import find_program
 
         find_program(request.command[0], request.cwd, os.environ)
     if request.python:
-        from cudafix.core.probe.target import find_target
+        from cudafix.core.machine.target import find_target
 
         find_target(request.command, request.python, os.environ, request.cwd)
 

@@ -5,13 +5,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from cudafix.core.events import Ended
-from cudafix.core.loop.exchange import Exchange
-from cudafix.core.loop.session import run_session
-from cudafix.core.request import Request
+from cudafix.core.model.events import Ended
+from cudafix.core.model.request import Request
+from cudafix.core.session.channel import Exchange
+from cudafix.core.session.session import run_session
+from cudafix.tui.output.console import Console
+from cudafix.tui.output.plain_progress import PlainProgress
 from cudafix.tui.planners import load_planners
-from cudafix.tui.views.console import Console
-from cudafix.tui.views.plain_progress import PlainProgress
 
 
 def look_once(request: Request) -> Ended:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cudafix.core.situation import Planner
+from cudafix.core.session.situation import Planner
 
 
 def load_planners() -> Sequence[Planner]:

@@ -7,9 +7,9 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from cudafix.core.errors import BadInput
-from cudafix.core.plan import Argv
-from cudafix.core.request import Request, Sources
+from cudafix.core.model.errors import BadInput
+from cudafix.core.model.plan import Argv
+from cudafix.core.model.request import Request, Sources
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SHELL_OPERATORS = ("&&", "||", "|", ";", "&", ">", "<", "2>&1")

@@ -5,13 +5,13 @@ import signal
 import sys
 from pathlib import Path
 
-from cudafix.core.events import Emit, Notice, Quit
-from cudafix.core.loop.codec import decode
-from cudafix.core.loop.exchange import Exchange
-from cudafix.core.loop.live import Broadcast, is_watched
-from cudafix.core.loop.session import run_session
-from cudafix.core.loop.transcripts import Summarizer, unseen_endings
-from cudafix.core.request import Request
+from cudafix.core.model.events import Emit, Notice, Quit
+from cudafix.core.model.request import Request
+from cudafix.core.session.channel import Exchange
+from cudafix.core.session.codec import decode
+from cudafix.core.session.live import Broadcast, is_watched
+from cudafix.core.session.session import run_session
+from cudafix.core.session.transcripts import Summarizer, unseen_endings
 from cudafix.tui.planners import load_planners
 
 

@@ -5,9 +5,9 @@ from dataclasses import fields, is_dataclass
 from enum import Enum
 from typing import Any
 
-from cudafix.core.fact import Absent, Unknown
-from cudafix.core.redact import redact
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.fact import Absent, Unknown
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.system.redact import redact
 
 RECORD_FORMAT = 1
 

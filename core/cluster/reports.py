@@ -11,7 +11,7 @@ from typing import Any
 
 from cudafix.core.cluster import pieces
 from cudafix.core.cluster.record import RECORD_FORMAT
-from cudafix.core.errors import BadInput
+from cudafix.core.model.errors import BadInput
 
 _LARGEST_FILE = 1 << 29  # about 30,000 reports
 _LABEL = re.compile(r"(?: *([\w.-]+): )?(.*)", re.DOTALL)

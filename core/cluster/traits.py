@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from cudafix.core.units import human_size
+from cudafix.core.model.units import human_size
 
 NONE = "none"
 STACK_PACKAGE = re.compile(

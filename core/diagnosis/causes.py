@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from cudafix.core.datafiles import read_table
-from cudafix.core.errors import BadInput
-from cudafix.core.finding import Confirmation, Detail, Evidence, Finding
+from cudafix.core.data.files import read_table
+from cudafix.core.model.errors import BadInput
+from cudafix.core.model.finding import Confirmation, Detail, Evidence, Finding
 
 _TABLES = ("building", "installing", "importing", "device", "running", "unnamed")
 

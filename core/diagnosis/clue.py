@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cudafix.core.diagnosis.signatures import Kind, Signature, Wording
-from cudafix.core.finding import Evidence, Role
 from cudafix.core.logs.passage import Passage
+from cudafix.core.model.finding import Evidence, Role
 
 _CONTEXT = 2000
 _LONGEST_MESSAGE = 240

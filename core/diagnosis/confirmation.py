@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.solver import violations
-from cudafix.core.fact import Absent, Fact, Unknown, known
-from cudafix.core.finding import Confirmation, Finding
-from cudafix.core.snapshot import NvmlState, Snapshot
+from cudafix.core import data
+from cudafix.core.frameworks.solver import violations
+from cudafix.core.model.fact import Absent, Fact, Unknown, known
+from cudafix.core.model.finding import Confirmation, Finding
+from cudafix.core.model.snapshot import NvmlState, Snapshot
 
 # True where the machine shows the fault, False where it rules it out, None where it cannot tell.
 _Test: TypeAlias = Callable[[Finding, Snapshot], bool | None]
@@ -59,13 +59,13 @@ def _toolkit_differs(finding: Finding, machine: Snapshot) -> bool | None:
 
 def _architecture_refused(finding: Finding, machine: Snapshot) -> bool | None:
     nvcc, arch = _nvcc_version(machine), finding.details.get("arch", "")
-    release = tables.cuda_release(nvcc) if nvcc else None
+    release = data.cuda_release(nvcc) if nvcc else None
     return int(arch) not in release.archs if release and arch.isdigit() else None
 
 
 def _compiler_too_new(finding: Finding, machine: Snapshot) -> bool | None:
     nvcc = _nvcc_version(machine)
-    release = tables.cuda_release(nvcc) if nvcc else None
+    release = data.cuda_release(nvcc) if nvcc else None
     compilers = filter(None, map(known, (machine.host_compiler, machine.cxx_compiler)))
     majors = [v.major for each in compilers if each.family == "gcc" and (v := known(each.version))]
     return max(majors) > release.gcc_max if release and majors else None
@@ -73,7 +73,7 @@ def _compiler_too_new(finding: Finding, machine: Snapshot) -> bool | None:
 
 def _component_missing(finding: Finding, machine: Snapshot) -> bool | None:
     toolkit = known(machine.build_toolkit)
-    component = tables.component_of_header(finding.details.get("header", ""))
+    component = data.component_of_header(finding.details.get("header", ""))
     return (component.name in toolkit.missing or None) if toolkit and component else None
 
 

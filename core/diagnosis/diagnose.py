@@ -21,12 +21,12 @@ from cudafix.core.diagnosis.stack import (
 )
 from cudafix.core.diagnosis.suspects import Interpreter
 from cudafix.core.diagnosis.telling import distinct_lines, tell
-from cudafix.core.events import Emit
-from cudafix.core.fact import Absent
-from cudafix.core.finding import Confirmation, Diagnosis, Evidence, Finding, LoggedStack, Role
 from cudafix.core.logs.scan import tail
-from cudafix.core.outcome import LogFile
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.events import Emit
+from cudafix.core.model.fact import Absent
+from cudafix.core.model.finding import Confirmation, Diagnosis, Evidence, Finding, LoggedStack, Role
+from cudafix.core.model.outcome import LogFile
+from cudafix.core.model.snapshot import Snapshot
 
 _MOST_HARMLESS = 50
 _ALARMING = (Kind.HARMLESS, Kind.WARNING, Kind.HINT, Kind.GENERIC, Kind.ALARM)

@@ -8,7 +8,7 @@ from cudafix.core.diagnosis.signatures import Kind, ending_signatures
 from cudafix.core.diagnosis.tone import is_quoted
 from cudafix.core.logs.passage import Passage
 from cudafix.core.logs.scan import around, tail
-from cudafix.core.outcome import LogFile
+from cudafix.core.model.outcome import LogFile
 
 _ENDING = 3000
 _REACH_OF_A_WARNING = 400

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from cudafix.core.events import Emit, Notice
+from cudafix.core.model.events import Emit, Notice
 
 T = TypeVar("T")
 

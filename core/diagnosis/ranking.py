@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 
-from cudafix.core.datafiles import read_table
+from cudafix.core.data.files import read_table
 from cudafix.core.diagnosis.causes import CAUSES
 from cudafix.core.diagnosis.clue import Clue
 from cudafix.core.diagnosis.reading import Reading

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from cudafix.core.diagnosis.clue import Clue
-from cudafix.core.finding import LoggedStack
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.finding import LoggedStack
+from cudafix.core.model.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

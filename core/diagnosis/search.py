@@ -17,10 +17,10 @@ from cudafix.core.diagnosis.signatures import (
     signatures,
 )
 from cudafix.core.diagnosis.tone import weigh_tone
-from cudafix.core.events import Emit
 from cudafix.core.logs.passage import Hit, Passage
 from cudafix.core.logs.scan import Scanner
-from cudafix.core.outcome import LogFile
+from cudafix.core.model.events import Emit
+from cudafix.core.model.outcome import LogFile
 
 _KEPT_AT_EACH_END = 100
 _UNNAMED = (Kind.GENERIC, Kind.ALARM)

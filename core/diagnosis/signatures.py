@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cache, cached_property
 from typing import Any
 
-from cudafix.core.datafiles import read_table
+from cudafix.core.data.files import read_table
 
 _PACKAGE = "cudafix.core.diagnosis.wordings"
 _NO_REAL_NUMBER = re.compile(r"\d{100}")  # and int() refuses one of thousands of digits

@@ -9,11 +9,11 @@ from packaging.utils import canonicalize_name
 
 from cudafix.core.diagnosis.clue import Clue
 from cudafix.core.diagnosis.signatures import captured, fact_signatures
-from cudafix.core.fact import known
-from cudafix.core.finding import LoggedStack
 from cudafix.core.logs.scan import around, head, tail
-from cudafix.core.outcome import LogFile
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.fact import known
+from cudafix.core.model.finding import LoggedStack
+from cudafix.core.model.outcome import LogFile
+from cudafix.core.model.snapshot import Snapshot
 
 _REACH = 24_000
 _MOST_LOGS = 4

@@ -5,7 +5,7 @@ import re
 from packaging.utils import canonicalize_name
 
 from cudafix.core.diagnosis.clue import Clue
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.snapshot import Snapshot
 
 _IN_SITE_PACKAGES = re.compile(r"(?:site|dist)-packages[/\\]+(?:[\w.+-]+\.egg[/\\]+)?(\w+)")
 _FRAME = re.compile(r"File \"?[^\"]{0,300}?(?:site|dist)-packages[/\\]+(\w+)")
@@ -49,7 +49,7 @@ def imported_module(clue: Clue) -> str:
 
 def package_of_module(module: str, machine: Snapshot | None) -> str:
     """Empty where only a guess could be made."""
-    from cudafix.core.sources.recipes import recipe_of_module
+    from cudafix.core.data.recipes import recipe_of_module
 
     top = module.partition(".")[0]
     extensions = machine.extensions if machine else ()

@@ -14,9 +14,9 @@ from cudafix.core.diagnosis.guard import refined
 from cudafix.core.diagnosis.ranking import Suspect
 from cudafix.core.diagnosis.reading import Reading, Setting
 from cudafix.core.diagnosis.signatures import Kind
-from cudafix.core.events import Emit
-from cudafix.core.finding import LoggedStack
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.events import Emit
+from cudafix.core.model.finding import LoggedStack
+from cudafix.core.model.snapshot import Snapshot
 
 # Causes for which the package at fault is the one that the traceback ends in.
 _BLAMES_THE_IMPORTER = frozenset({"torch-too-old", "triton-missing", "numpy-abi-mismatch"})

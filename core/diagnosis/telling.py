@@ -9,8 +9,8 @@ from cudafix.core.diagnosis.causes import CAUSES, make_finding
 from cudafix.core.diagnosis.clue import Clue
 from cudafix.core.diagnosis.ranking import Suspect
 from cudafix.core.diagnosis.signatures import Kind
-from cudafix.core.finding import Confirmation, Detail, Evidence, Finding, LoggedStack, Role
-from cudafix.core.redact import redact
+from cudafix.core.model.finding import Confirmation, Detail, Evidence, Finding, LoggedStack, Role
+from cudafix.core.system.redact import redact
 
 _DETAILS: tuple[Detail, ...] = get_args(Detail)
 _FIELD = re.compile(r"\{(\w+)\}")

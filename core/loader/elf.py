@@ -13,8 +13,8 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from cudafix.core.fact import Absent, Fact, Unknown
 from cudafix.core.loader.symbols import Symbol, SymbolTable, c_string
+from cudafix.core.model.fact import Absent, Fact, Unknown
 
 _MAGIC = b"\x7fELF"
 _64_BIT_LITTLE_ENDIAN = b"\x02\x01"

@@ -2,7 +2,7 @@
 
 import re
 
-from cudafix.core.compat import tables
+from cudafix.core import data
 
 LIBCUDA = "libcuda.so.1"
 LIBSTDCXX = "libstdc++.so.6"
@@ -56,7 +56,7 @@ def family(name: str) -> str:
     """What a library and its parts share: cudnn for libcudnn_ops.so.9, cublas for libcublasLt."""
     if is_mkl_library(name):
         return "mkl"
-    component = tables.component_of_library(name)
+    component = data.component_of_library(name)
     match = _NVIDIA.match(name)
     return component.name if component else match[1].lower() if match else stem(name)
 
@@ -69,7 +69,7 @@ def only_cuda_major(name: str) -> int | None:
     """The CUDA major that a soname belongs to, unless several share it."""
     if numbered := _NUMBERED_AS_CUDA.match(name):
         return int(numbered[2])
-    majors = tables.cuda_majors_of_soname(name)
+    majors = data.cuda_majors_of_soname(name)
     return majors[0] if len(majors) == 1 else None
 
 

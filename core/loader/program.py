@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
-from cudafix.core.fact import Absent, Fact, Unknown, known
 from cudafix.core.loader.elf import Elf, read_elf
 from cudafix.core.loader.failures import (
     Attempt,
@@ -20,7 +19,6 @@ from cudafix.core.loader.failures import (
     MissingVersion,
 )
 from cudafix.core.loader.names import is_driver_library
-from cudafix.core.loader.scrutiny import Scrutiny, every_symbol
 from cudafix.core.loader.search import (
     Candidate,
     Loaded,
@@ -29,8 +27,10 @@ from cudafix.core.loader.search import (
     library_path,
     preloads,
 )
+from cudafix.core.loader.symbol_filter import Scrutiny, every_symbol
 from cudafix.core.loader.symbols import Symbol
 from cudafix.core.loader.system import system_folders
+from cudafix.core.model.fact import Absent, Fact, Unknown, known
 
 _Identity: TypeAlias = tuple[int, ...]
 

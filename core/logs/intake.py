@@ -14,14 +14,14 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from cudafix.core.errors import BadInput
-from cudafix.core.events import Emit, Notice, Progress
-from cudafix.core.folders import make_private
 from cudafix.core.logs.encoding import encoding_of, is_binary
 from cudafix.core.logs.notebook import is_notebook, notebook_output
 from cudafix.core.logs.text import printable
-from cudafix.core.outcome import LogFile
-from cudafix.core.units import human_size
+from cudafix.core.model.errors import BadInput
+from cudafix.core.model.events import Emit, Notice, Progress
+from cudafix.core.model.outcome import LogFile
+from cudafix.core.model.units import human_size
+from cudafix.core.system.folders import make_private
 
 LARGEST_FILE = 32 << 30
 LARGEST_COPY = 4 << 30  # unpacked, converted or piped

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from cudafix.core.errors import BadInput
+from cudafix.core.model.errors import BadInput
 
 _OPENING = re.compile(r'\ufeff?\s*\{\s*"(?:cells|metadata|nbformat(?:_minor)?)"\s*:')
 _OUTPUT = ("cells", "outputs")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cudafix.core.logs.index import line_number_at
 from cudafix.core.logs.prefixes import rank_in
 from cudafix.core.logs.rows import Joint, Row
-from cudafix.core.redact import redact
+from cudafix.core.system.redact import redact
 
 LONGEST_EVIDENCE = 1000
 _MOST_WRAPS = 25

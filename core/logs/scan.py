@@ -6,11 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
-from cudafix.core.events import Emit
 from cudafix.core.logs.matcher import Matcher
 from cudafix.core.logs.passage import Hit, Passage
 from cudafix.core.logs.rows import split_rows
 from cudafix.core.logs.skim import Sighting, skim
+from cudafix.core.model.events import Emit
 
 CONTEXT = 2000  # bytes of the log that a passage holds on each side of every hit
 READ_WHOLE = 1 << 19  # up to this size, every hit of a log is reported

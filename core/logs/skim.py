@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple, TypeAlias
 
-from cudafix.core.events import Emit, Progress
 from cudafix.core.logs.blocks import BLOCK, OVERLAP, Block, read_block
 from cudafix.core.logs.matcher import Matcher
+from cudafix.core.model.events import Emit, Progress
 
 _PROGRESS_EVERY = 512 * BLOCK
 _CROWD = 4  # hits of one anchor in one block

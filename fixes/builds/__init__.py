@@ -1,6 +1,6 @@
 """Fixes for everything that compiles."""
 
-from cudafix.core.situation import Planner
+from cudafix.core.session.situation import Planner
 from cudafix.fixes.builds import (
     jit_cache,
     link_driver,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cudafix.core.plan import Prepare
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.plan import Prepare
+from cudafix.core.model.snapshot import Snapshot
 
 NO_CONDA = "conda-forge has it, but there is no conda, mamba or micromamba here"
 _UNLISTED = {"CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false"}

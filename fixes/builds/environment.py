@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cudafix.core.plan import Prepare, Step
-from cudafix.core.variables import VariableEdit, apply_edits
+from cudafix.core.model.plan import Prepare, Step
+from cudafix.core.model.variables import VariableEdit, apply_edits
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.needs.arch_variables import arch_variables_remedy
 from cudafix.fixes.builds.needs.architectures import arch_choice

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.plan import Decline, Extent, Plan, Prepare, Step, WriteFile
-from cudafix.core.situation import Planned, Situation
-from cudafix.core.sources.demands import Demands
-from cudafix.core.sources.recipes import Recipe, torch_components
+from cudafix.core.data.recipes import Recipe, torch_components
+from cudafix.core.model.demands import Demands
+from cudafix.core.model.plan import Decline, Extent, Plan, Prepare, Step, WriteFile
+from cudafix.core.session.situation import Planned, Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.origins import Origin, given_origins, sdist_origin, tag_origin

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from cudafix.core.plan import ClearCache, Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.sources.jit import JitBuild
+from cudafix.core.machine.builds.jit import JitBuild
+from cudafix.core.model.plan import ClearCache, Decline, Extent, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 
 
 def plan_clearing(situation: Situation) -> Planned:

@@ -7,24 +7,24 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.fact import known
-from cudafix.core.finding import Detail
-from cudafix.core.plan import Argv, Prepare, Step, WriteFile
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import Snapshot
-from cudafix.core.sources.cmake import cmake_demands
-from cudafix.core.sources.command import (
+from cudafix.core import data
+from cudafix.core.data.recipes import Recipe, recipe_named, recipe_of_url
+from cudafix.core.machine.builds.cmake import cmake_demands
+from cudafix.core.machine.builds.command import (
     InstallCommand,
     Wanted,
     parse_install,
     parse_wanted,
 )
-from cudafix.core.sources.demands import Demands
-from cudafix.core.sources.first_use import first_use_demands
-from cudafix.core.sources.project import Project
-from cudafix.core.sources.recipes import Recipe, recipe_named, recipe_of_url
-from cudafix.core.sources.scripts import script_text
+from cudafix.core.machine.builds.first_use import first_use_demands
+from cudafix.core.machine.builds.project import Project
+from cudafix.core.machine.builds.scripts import script_text
+from cudafix.core.model.demands import Demands
+from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Detail
+from cudafix.core.model.plan import Argv, Prepare, Step, WriteFile
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.builds.logged_torch import with_logged_torch
 from cudafix.fixes.install_tool import own_folder, python_of
 
@@ -94,7 +94,7 @@ class Job:
         torch = known(self.snapshot.torch)
         if not (torch and self.demands.torch):
             return 0
-        releases = tables.torch_releases()
+        releases = data.torch_releases()
         older = [each for each in releases if each.version.release <= torch.version.release]
         stated = self.detail("needed") if self.cause == "cxx-standard-too-old" else ""
         return max((older or releases[:1])[-1].cxx_min, _STANDARDS.get(stated, 0))
@@ -167,8 +167,8 @@ def _listed(situation: Situation, install: InstallCommand) -> Iterator[Wanted]:
 
 def _shown_by_failure(job: Job) -> Demands:
     """A failure proves demands that no file showed. Its text only picks from the tables."""
-    header = tables.component_of_header(job.detail("header"))
-    library = tables.component_of_library(job.detail("library"))
+    header = data.component_of_header(job.detail("header"))
+    library = data.component_of_library(job.detail("library"))
     linked = frozenset([library.name] if library else [])
     needed = re.fullmatch(r"\d\d\.\d", job.detail("needed"))
     cuda = job.cause in CUDA_CAUSES or bool(linked)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from cudafix.core.compat import tables
-from cudafix.core.plan import ChangeCommand, Decline, EditVariables, Extent, Plan, Step
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.sources.command import assigned_by, reassigned
-from cudafix.core.variables import Action
+from cudafix.core import data
+from cudafix.core.machine.builds.command import assigned_by, reassigned
+from cudafix.core.model.plan import ChangeCommand, Decline, EditVariables, Extent, Plan, Step
+from cudafix.core.model.variables import Action
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
 from cudafix.fixes.builds.job import CUDA_CAUSES, Job, job_of_command
 from cudafix.fixes.builds.remedy import Remedy
@@ -65,7 +65,7 @@ def _is_about_build(job: Job) -> bool:
         return False
     if job.cause == "link-library-missing":
         library = job.detail("library")
-        return bool(tables.component_of_library(library)) if library else job.demands.cuda
+        return bool(data.component_of_library(library)) if library else job.demands.cuda
     if job.cause in ("disk-full", "cross-device-link", "driver-missing"):
         return job.install is not None
     return True

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.plan import Prepare, Step
-from cudafix.core.sources.command import SOURCE_ARCHIVES
-from cudafix.core.sources.project import Project
+from cudafix.core.machine.builds.command import SOURCE_ARCHIVES
+from cudafix.core.machine.builds.project import Project
+from cudafix.core.model.plan import Prepare, Step
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.install_tool import own_folder
 

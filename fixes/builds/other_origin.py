@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from cudafix.core.plan import ChangeCommand, Decline, Extent, Plan, Prepare
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.sources.command import Tool
+from cudafix.core.machine.builds.command import Tool
+from cudafix.core.model.plan import ChangeCommand, Decline, Extent, Plan, Prepare
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.extension_plans import (
     Subject,
     given_plans,

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.tables import Component, CudaRelease
-from cudafix.core.fact import known
-from cudafix.core.plan import Prepare, Step
-from cudafix.core.snapshot import Toolkit
-from cudafix.core.sources.recipes import torch_components
+from cudafix.core import data
+from cudafix.core.data import Component, CudaRelease
+from cudafix.core.data.recipes import torch_components
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Prepare, Step
+from cudafix.core.model.snapshot import Toolkit
 from cudafix.fixes.builds.conda import NO_CONDA, conda_step
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.installer import folder_steps
@@ -77,7 +77,7 @@ def _assembly(
     job: Job, version: Version, folder: Path, compiler: Path, lacking: frozenset[str]
 ) -> tuple[Step, ...]:
     """torch's own wheels supply what they can, and only the rest is downloaded."""
-    wanted = [c for c in tables.components() if c.name in _needed(job) | torch_components()]
+    wanted = [c for c in data.components() if c.name in _needed(job) | torch_components()]
     at_hand = {c.name: found for c in wanted if (found := _installed_folder(job, c, version))}
     absent = [c for c in wanted if c.name in lacking and c.name not in at_hand]
     download = folder / "libraries"
@@ -120,5 +120,5 @@ def _wheel_release(job: Job, version: Version) -> str:
     pinned = job.snapshot.packages.get("cuda-toolkit")
     if pinned and pinned.version.release[:2] == version.release[:2]:
         return pinned.version.public
-    release = tables.cuda_release(version)
+    release = data.cuda_release(version)
     return release.wheel_release if release else ""

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cudafix.core.fact import Absent, known
-from cudafix.core.finding import Finding
-from cudafix.core.plan import Argv, Decline, Plan
-from cudafix.core.request import Sources
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.model.fact import Absent, known
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.plan import Argv, Decline, Plan
+from cudafix.core.model.request import Sources
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
 from cudafix.fixes.builds.job import Job, Part, job_of_command
 from cudafix.fixes.builds.mend_build import mending_plan

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.bitsandbytes import NAME, OVERRIDE, binary_for, nearest_release
-from cudafix.core.plan import Decline, EditVariables, Extent, Plan, Prepare, Step
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.sources.demands import Demands
-from cudafix.core.sources.recipes import (
+from cudafix.core import data
+from cudafix.core.data.recipes import (
     BitsandbytesBuild,
     bitsandbytes_builds,
     bitsandbytes_repository,
 )
+from cudafix.core.frameworks.bitsandbytes import NAME, OVERRIDE, binary_for, nearest_release
+from cudafix.core.model.demands import Demands
+from cudafix.core.model.plan import Decline, EditVariables, Extent, Plan, Prepare, Step
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.logged_torch import with_logged_torch
@@ -90,7 +90,7 @@ def _plan(job: Job, origin: Origin, cuda: Version, extent: Extent) -> Planned:
         *_override(origin, cuda, toolkit),
         bitsandbytes_check(job.snapshot),
     )
-    archs = " and ".join(map(tables.dotted, environment.archs))
+    archs = " and ".join(map(data.dotted, environment.archs))
     why = f"It is compiled with CUDA {toolkit}, for compute capability {archs} alone."
     title = f"Build {NAME} from {origin.label}"
     return [Plan("rebuild-bitsandbytes", title, steps, extent, why, environment.cautions)]

@@ -7,12 +7,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.fact import known
-from cudafix.core.plan import Decline, Extent, Install, PackageChange, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Extension, Package
-from cudafix.core.sources.recipes import recipe_named, recipe_of_module
+from cudafix.core import data
+from cudafix.core.data.recipes import recipe_named, recipe_of_module
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Decline, Extent, Install, PackageChange, Plan
+from cudafix.core.model.snapshot import Extension, Package
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.environment import build_environments
 from cudafix.fixes.builds.extension_plans import (
     Subject,
@@ -78,7 +78,7 @@ def _suspects(situation: Situation) -> Iterator[str]:
 def _wants_old_runtime(situation: Situation, extension: Extension) -> bool:
     """Supplying that runtime would only uncover the old torch's symbols."""
     cuda, major = situation.snapshot.torch_cuda, known(extension.cuda_major)
-    asked = tables.cuda_majors_of_soname(situation.finding.details.get("library", ""))
+    asked = data.cuda_majors_of_soname(situation.finding.details.get("library", ""))
     return bool(cuda and extension.links_torch and major in asked and cuda.major not in asked)
 
 

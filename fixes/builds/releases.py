@@ -3,11 +3,11 @@
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from cudafix.core.compat import tables
-from cudafix.core.fact import known
-from cudafix.core.snapshot import Snapshot
-from cudafix.core.sources.command import Wanted
-from cudafix.core.sources.recipes import Recipe
+from cudafix.core import data
+from cudafix.core.data.recipes import Recipe
+from cudafix.core.machine.builds.command import Wanted
+from cudafix.core.model.fact import known
+from cudafix.core.model.snapshot import Snapshot
 
 _NEWEST_BEFORE_BLACKWELL = 90
 # Older releases name the CUDA minor that they were built with.
@@ -53,7 +53,7 @@ def may_have_wheel(snapshot: Snapshot, recipe: Recipe, release: Version) -> bool
     if any(page.version == release for page in recipe.prebuilt):
         return release in releases_with_wheel(snapshot, recipe)
     torch = known(snapshot.torch)
-    described = torch and tables.torch_release(torch.version)
+    described = torch and data.torch_release(torch.version)
     if not (torch and described and known(torch.cuda) and recipe.prebuilt):
         return False
     if recipe.newest and release <= recipe.newest:
@@ -71,7 +71,7 @@ def wheel_names(snapshot: Snapshot, recipe: Recipe, release: Version) -> list[st
     cuda = torch and known(torch.cuda)
     if not (torch and cuda and tags):
         return []
-    build = tables.torch_build(torch.version, torch.variant)
+    build = data.torch_build(torch.version, torch.variant)
     abi = known(torch.cxx11_abi)
     if abi is None:
         abi = build is None or build.cxx11_abi

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from cudafix.core.diagnosis.causes import make_finding
-from cudafix.core.finding import Finding
-from cudafix.core.plan import Decline, Step
-from cudafix.core.situation import Planned
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.plan import Decline, Step
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Planned
 
 
 @dataclass(frozen=True)

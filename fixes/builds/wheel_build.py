@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from cudafix.core.fact import known
-from cudafix.core.plan import ClearCache, Install, PackageChange, Prepare, Step
-from cudafix.core.situation import Situation
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import ClearCache, Install, PackageChange, Prepare, Step
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.builds.environment import BuildEnvironment
 from cudafix.fixes.builds.origins import Origin
 from cudafix.fixes.install_tool import own_folder, python_of, tool_for

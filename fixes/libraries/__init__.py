@@ -1,6 +1,6 @@
 """Fixes for shared libraries that are missing, hidden by another copy, or too old."""
 
-from cudafix.core.situation import Planner
+from cudafix.core.session.situation import Planner
 from cudafix.fixes.libraries import (
     add_folder,
     add_wheels,

@@ -1,12 +1,12 @@
 """Put a missing library that is already on this machine on LD_LIBRARY_PATH."""
 
 from cudafix.core.loader import names
-from cudafix.core.loader.shelves import Owner
-from cudafix.core.loader.supply import Supply, is_safe_to_add, supplies
-from cudafix.core.loader.want import Want, torch_major, want_of
-from cudafix.core.plan import Extent, Plan, Step
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action
+from cudafix.core.machine.libraries.copies import Supply, is_safe_to_add, supplies
+from cudafix.core.machine.libraries.folders import Owner
+from cudafix.core.machine.libraries.missing import Want, torch_major, want_of
+from cudafix.core.model.plan import Extent, Plan, Step
+from cudafix.core.model.variables import Action
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.libraries.path_steps import (
     LIBRARY_PATH,
     PLAN_ID,

@@ -5,11 +5,11 @@ TensorFlow and onnxruntime may not say which library they lack, or name only one
 
 from cudafix.core.loader import names
 from cudafix.core.loader.search import library_path
-from cudafix.core.loader.supply import is_safe_to_add
-from cudafix.core.loader.want import want_of
-from cudafix.core.plan import Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action
+from cudafix.core.machine.libraries.copies import is_safe_to_add
+from cudafix.core.machine.libraries.missing import want_of
+from cudafix.core.model.plan import Extent, Plan
+from cudafix.core.model.variables import Action
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.libraries.path_steps import LIBRARY_PATH, PLAN_ID, add_to_path
 
 

@@ -1,8 +1,8 @@
 """Change a library package of a conda environment with the user's own conda."""
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Install, Manual, PackageChange, Step
-from cudafix.core.snapshot import Manager, Snapshot
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Install, Manual, PackageChange, Step
+from cudafix.core.model.snapshot import Manager, Snapshot
 
 
 def conda_install(snapshot: Snapshot, name: str, versions: str) -> Step:

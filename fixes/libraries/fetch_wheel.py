@@ -5,12 +5,12 @@ It is unpacked beside the environment: inside, it could replace or overwrite a w
 
 from dataclasses import dataclass
 
-from cudafix.core.compat import tables
+from cudafix.core import data
 from cudafix.core.loader import names
-from cudafix.core.loader.want import Want, likely_majors, want_of
-from cudafix.core.plan import Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action
+from cudafix.core.machine.libraries.missing import Want, likely_majors, want_of
+from cudafix.core.model.plan import Decline, Extent, Plan
+from cudafix.core.model.variables import Action
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.install_tool import own_folder
 from cudafix.fixes.installer import folder_steps
 from cudafix.fixes.libraries.path_steps import LIBRARY_PATH, add_to_path
@@ -56,8 +56,8 @@ def _plan(situation: Situation, wheels: list[_Wheel]) -> Plan:
 
 def _wheel(library: str, major: int) -> _Wheel | None:
     """Made from the tables alone: the name may be a log's text."""
-    component = tables.component_of_library(library.replace("-builtins", ""))
-    if component is None or library.endswith(".so") or not tables.soname("libcudart", major):
+    component = data.component_of_library(library.replace("-builtins", ""))
+    if component is None or library.endswith(".so") or not data.soname("libcudart", major):
         return None
     versions = _versions(component.name, library, major)
     if versions is None:
@@ -73,13 +73,13 @@ def _versions(component: str, library: str, major: int) -> str | None:
         )
         return next((f"=={number}.*" for number in fitting), None)
     if component == "nvtx":
-        return _LAST_WITH_TOOLS_EXT if major in tables.cuda_majors_of_soname(library) else None
+        return _LAST_WITH_TOOLS_EXT if major in data.cuda_majors_of_soname(library) else None
     if "-builtins" in library or (component == "cupti" and len(numbers) == 2):
-        releases = (each.version for each in tables.cuda_releases())
+        releases = (each.version for each in data.cuda_releases())
         return next((f"=={each}.*" for each in releases if each.release == numbers), None)
     if names.only_cuda_major(library) == major and numbers[0] == major:
         return f"=={major}.*"
-    return "" if major in tables.cuda_majors_of_soname(library) else None
+    return "" if major in data.cuda_majors_of_soname(library) else None
 
 
 def _why_not(want: Want) -> str:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from cudafix.core.loader.libstdcxx import LIBGCC, newer_libstdcxx, only_preloading_wins
 from cudafix.core.loader.names import LIBSTDCXX
-from cudafix.core.plan import Decline, EditVariables, Extent, Plan, Step
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.machine.libraries.libstdcxx import LIBGCC, newer_libstdcxx, only_preloading_wins
+from cudafix.core.model.plan import Decline, EditVariables, Extent, Plan, Step
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.conda import NO_CONDA, conda_step
 from cudafix.fixes.install_tool import own_folder
 from cudafix.fixes.libraries.conda_install import conda_install

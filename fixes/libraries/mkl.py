@@ -1,9 +1,9 @@
 """An MKL that does not suit the torch or NumPy that was linked to it."""
 
 from cudafix.core.loader import names
-from cudafix.core.plan import EditVariables, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.model.plan import EditVariables, Extent, Plan
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.installer import install_steps
 from cudafix.fixes.libraries.conda_install import conda_install
 from cudafix.fixes.libraries.path_steps import add_to_path

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from cudafix.core.fact import known
-from cudafix.core.plan import EditVariables, MakeLinks
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import EnvironmentKind
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import EditVariables, MakeLinks
+from cudafix.core.model.snapshot import EnvironmentKind
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.install_tool import own_folder
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"

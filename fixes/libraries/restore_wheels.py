@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cudafix.core.loader import names
-from cudafix.core.loader.survey import LibrarySurvey
-from cudafix.core.loader.wheels import NvidiaWheel, dependents
-from cudafix.core.plan import Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core.machine.libraries.survey import LibrarySurvey
+from cudafix.core.machine.libraries.wheels import NvidiaWheel, dependents
+from cudafix.core.model.plan import Extent, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.installer import install_steps
 from cudafix.fixes.quick_checks import import_check
 

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cudafix.core.plan import Argv, ChangeCommand, Decline, EditVariables, Plan, Step
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import VariableEdit, apply_edits
+from cudafix.core.model.plan import Argv, ChangeCommand, Decline, EditVariables, Plan, Step
+from cudafix.core.model.variables import VariableEdit, apply_edits
+from cudafix.core.session.situation import Planned, Planner, Situation
 
 # In a shell's script, and only where the value is plain enough to edit as text.
 _IN_SCRIPT = r"""(?<![\w$]){name}=(?P<quote>["']?)(?P<value>[\w./:+$-]*)(?P=quote)(?=[\s;&]|$)"""

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from cudafix.core.loader import names
 from cudafix.core.loader.failures import Failure, MissingLibrary
 from cudafix.core.loader.search import Route
-from cudafix.core.loader.shadows import Shadow, foreign_drivers, shadows, stub_drivers
-from cudafix.core.loader.survey import LibrarySurvey
-from cudafix.core.plan import EditVariables, Extent, Plan, Step
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.machine.libraries.shadows import Shadow, foreign_drivers, shadows, stub_drivers
+from cudafix.core.machine.libraries.survey import LibrarySurvey
+from cudafix.core.model.plan import EditVariables, Extent, Plan, Step
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.libraries.path_steps import LIBRARY_PATH, PLAN_ID, add_to_path
 from cudafix.fixes.quick_checks import import_check
 

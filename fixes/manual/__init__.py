@@ -1,6 +1,6 @@
 """Steps for the user to take, exact for this machine, and two automatic fixes of a variable."""
 
-from cudafix.core.situation import Planner
+from cudafix.core.session.situation import Planner
 from cudafix.fixes.manual import (
     availability,
     container,

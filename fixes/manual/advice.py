@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
 
-from cudafix.core.fact import known
-from cudafix.core.finding import Detail
-from cudafix.core.plan import Extent, Manual, Plan
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import Snapshot
-from cudafix.core.sources.recipes import recipe_named
+from cudafix.core.data.recipes import recipe_named
+from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Detail
+from cudafix.core.model.plan import Extent, Manual, Plan
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.install_tool import python_of, tool_for
 
 

@@ -1,9 +1,9 @@
 """A package that cannot be fetched, or that does not exist for this Python or system."""
 
-from cudafix.core.compat import tables
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core import data
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.install_tool import python_of, tool_for
 from cudafix.fixes.manual.advice import advice, package_at_fault, pip, run_again
 
@@ -53,7 +53,7 @@ def _find_a_release(situation: Situation) -> Plan:
     version = known(target.version) if target else None
     python = f"Python {version.major}.{version.minor}" if version else "this Python"
     processor = f" on {snapshot.host.machine}" if snapshot.probed else ""
-    settled = tables.torch_releases()[-1].pythons[1]
+    settled = data.torch_releases()[-1].pythons[1]
     cuda_builds = f"{situation.sources.torch_index}/cuNNN"
     return advice(
         "choose-available-release",

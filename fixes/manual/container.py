@@ -1,10 +1,10 @@
 """Start a container with what it lacks: its GPUs, or shared memory."""
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Snapshot
-from cudafix.core.units import human_size
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.model.units import human_size
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual import distribution
 from cudafix.fixes.manual.advice import advice
 from cudafix.fixes.manual.distribution import as_root

@@ -1,9 +1,9 @@
 """A full disk, or a build whose temporary folder is on another filesystem than its cache."""
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.units import human_size
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.model.units import human_size
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.install_tool import tool_for
 from cudafix.fixes.manual.advice import advice, pip, run_again
 

@@ -1,8 +1,8 @@
 """Ranks that cannot meet: the network, a rank that never arrives, or a port that is taken."""
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual.advice import advice, number, run_again, slurm_job
 
 _TORCH_PORT = 29500

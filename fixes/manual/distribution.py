@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from functools import cache
 
-from cudafix.core.datafiles import read_table
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual
-from cudafix.core.snapshot import EnvironmentKind, Host, Snapshot
+from cudafix.core.data.files import read_table
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual
+from cudafix.core.model.snapshot import EnvironmentKind, Host, Snapshot
 
 _MANAGER_OF = {
     **dict.fromkeys(("debian", "ubuntu"), "apt"),

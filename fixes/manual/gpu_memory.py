@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from cudafix.core.fact import known
-from cudafix.core.plan import EditVariables, Extent, Manual, Plan
-from cudafix.core.probe.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Gpu, Snapshot
-from cudafix.core.units import human_size
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.machine.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import EditVariables, Extent, Manual, Plan
+from cudafix.core.model.snapshot import Gpu, Snapshot
+from cudafix.core.model.units import human_size
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual.advice import advice, number, run_again
 
 _OWN_OVERHEAD = 3 << 29  # a CUDA context, cuBLAS and NCCL take memory that torch does not count

@@ -2,10 +2,10 @@
 
 import shlex
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.probe.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core.machine.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual.advice import advice
 from cudafix.fixes.manual.container import give_gpus
 

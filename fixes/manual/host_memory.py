@@ -1,10 +1,10 @@
 """Out of main memory, in a run or in a build."""
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Host, Snapshot
-from cudafix.core.units import human_size
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual
+from cudafix.core.model.snapshot import Host, Snapshot
+from cudafix.core.model.units import human_size
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual.advice import advice, run_again, slurm_job
 from cudafix.fixes.manual.distribution import as_root
 

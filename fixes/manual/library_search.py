@@ -2,9 +2,9 @@
 
 import shlex
 
-from cudafix.core.compat import tables
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core import data
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual import distribution
 from cudafix.fixes.manual.advice import advice, pip, run_again
 
@@ -15,7 +15,7 @@ def plan(situation: Situation) -> Planned:
 
 def _supply(situation: Situation) -> Plan:
     library, cuda = situation.finding.details.get("library", ""), situation.snapshot.torch_cuda
-    component, majors = tables.component_of_library(library), tables.cuda_majors_of_soname(library)
+    component, majors = data.component_of_library(library), data.cuda_majors_of_soname(library)
     own_major = cuda.major if cuda else 0
     major = own_major if own_major in majors or not majors else majors[-1]
     stem = component.libraries[0] if component else "libNAME"

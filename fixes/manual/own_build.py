@@ -1,9 +1,9 @@
 """Build an extension by hand: the last option, for when cudafix cannot find or build its source."""
 
-from cudafix.core.compat import tables
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.sources.recipes import recipe_named
+from cudafix.core import data
+from cudafix.core.data.recipes import recipe_named
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual.advice import advice, package_at_fault, pip, run_again
 
 
@@ -62,7 +62,7 @@ def _name_architecture(situation: Situation) -> Plan:
         run_again(
             situation,
             "Build for it",
-            TORCH_CUDA_ARCH_LIST=";".join(map(tables.dotted, capabilities or (86,))),
+            TORCH_CUDA_ARCH_LIST=";".join(map(data.dotted, capabilities or (86,))),
             CUDAARCHS=";".join(map(str, capabilities or (86,))),
         ),
     )

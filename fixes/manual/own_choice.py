@@ -1,11 +1,11 @@
 """Choose versions by hand: the last option, for when too little is known for the solver."""
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.solver import Needs, solve
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.sources.recipes import bitsandbytes_repository
+from cudafix.core import data
+from cudafix.core.data.recipes import bitsandbytes_repository
+from cudafix.core.frameworks.solver import Needs, solve
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.install_tool import python_of
 from cudafix.fixes.manual.advice import advice, package_at_fault, pip
 
@@ -60,7 +60,7 @@ def _choose_torch(situation: Situation) -> tuple[Manual, ...]:
 
 def _kernels_for_gpu(situation: Situation) -> Plan:
     capabilities, package = situation.snapshot.hardware.capabilities, package_at_fault(situation)
-    archs = ";".join(map(tables.dotted, capabilities)) or "X.Y"
+    archs = ";".join(map(data.dotted, capabilities)) or "X.Y"
     before_ampere = not capabilities or capabilities[0] < 80
     return advice(
         "choose-build-by-hand",
@@ -129,7 +129,7 @@ def _torchtext(situation: Situation) -> Plan:
 
 def _triton(situation: Situation) -> Plan:
     torch = known(situation.snapshot.torch)
-    release = tables.torch_release(torch.version) if torch else None
+    release = data.torch_release(torch.version) if torch else None
     name = "triton-windows" if situation.snapshot.host.system == "Windows" else "triton"
     pin = release.triton if release and name == "triton" else ""
     return advice(

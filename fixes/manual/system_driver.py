@@ -4,11 +4,11 @@ Package names follow NVIDIA's Driver Installation Guide (releases 590 to 620, re
 and Ubuntu's own archive. None of them has been run here: that takes a GPU.
 """
 
-from cudafix.core.compat import tables
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Host, Snapshot
+from cudafix.core import data
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.model.snapshot import Host, Snapshot
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual import distribution
 from cudafix.fixes.manual.advice import advice
 from cudafix.fixes.manual.container import give_gpus
@@ -48,7 +48,7 @@ def _upgrade(snapshot: Snapshot) -> list[Plan]:
             advice(
                 "use-older-cuda",
                 "Use packages built for an older CUDA",
-                Manual(f"Install builds for CUDA {tables.cuda_of_driver(str(branch))} or older"),
+                Manual(f"Install builds for CUDA {data.cuda_of_driver(str(branch))} or older"),
                 why=f"This GPU's last driver is {branch}, and this CUDA needs {needed}.",
             )
         ]
@@ -62,10 +62,10 @@ def _needed_branch(snapshot: Snapshot) -> int:
     driver, toolkit = known(snapshot.hardware.driver), known(snapshot.build_toolkit)
     cuda = snapshot.torch_cuda
     if cuda and (driver is None or driver.cuda.major < cuda.major):
-        return tables.minimum_driver(cuda) or tables.cuda_releases()[-1].driver_branch
+        return data.minimum_driver(cuda) or data.cuda_releases()[-1].driver_branch
     in_use = filter(None, (cuda, known(toolkit.version) if toolkit else None))
     newer = [version for version in in_use if driver and version > driver.cuda]
-    if newer and (release := tables.cuda_release(max(newer))):
+    if newer and (release := data.cuda_release(max(newer))):
         return release.driver_branch
     current = driver.version.partition(".")[0] if driver else ""
     return int(current) + 1 if current.isdecimal() else 0
@@ -73,8 +73,8 @@ def _needed_branch(snapshot: Snapshot) -> int:
 
 def _branch(snapshot: Snapshot, needed: int) -> int:
     """The oldest long-term branch that is new enough, unless a GPU's support ended earlier."""
-    generations = list(filter(None, map(tables.generation, snapshot.hardware.capabilities)))
-    firsts = (tables.cuda_release(each.first_cuda) for each in generations if each.first_cuda)
+    generations = list(filter(None, map(data.generation, snapshot.hardware.capabilities)))
+    firsts = (data.cuda_release(each.first_cuda) for each in generations if each.first_cuda)
     needed = max([needed, *(release.driver_branch for release in firsts if release)])
     branch = next((each for each in _SUPPORTED_LONG_TERM if each >= needed), needed)
     return min([branch, *(each.last_driver for each in generations if each.last_driver)])
@@ -102,7 +102,7 @@ def _install(snapshot: Snapshot, branch: int, plan_id: str, title: str) -> Plan:
         *_packages(host, branch, is_open, hardware.nvswitch),
         as_root(host, "Reboot", "reboot"),
         _CONFIRM,
-        why=f"Driver {branch} runs CUDA {tables.cuda_of_driver(str(branch))} and everything older.",
+        why=f"Driver {branch} runs CUDA {data.cuda_of_driver(str(branch))} and everything older.",
         cautions=[
             _would_not_be_enough(snapshot),
             "The reboot ends every job on this machine.",
@@ -155,7 +155,7 @@ def _would_not_be_enough(snapshot: Snapshot) -> str:
     torch = known(snapshot.torch)
     archs = known(torch.archs) if torch else None
     for capability in snapshot.hardware.capabilities:
-        if torch and archs and not tables.runs_on(capability, archs, torch.ptx):
+        if torch and archs and not data.runs_on(capability, archs, torch.ptx):
             return f"This torch has no kernels for sm_{capability}, so it must be replaced too."
     return ""
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from cudafix.core.compat import tables
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Host
+from cudafix.core import data
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.model.snapshot import Host
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual import distribution
 from cudafix.fixes.manual.advice import advice, pip
 
@@ -26,7 +26,7 @@ def plan(situation: Situation) -> Planned:
     packages = distribution.packages_holding(missing)
     if situation.finding.cause == "link-library-missing" and packages is None:
         is_cuda = (
-            not missing or missing in ("cuda", "libcuda") or tables.component_of_library(missing)
+            not missing or missing in ("cuda", "libcuda") or data.component_of_library(missing)
         )
         return [] if is_cuda else [_find_the_package(host)]
     if situation.finding.cause == "build-tool-missing" and (

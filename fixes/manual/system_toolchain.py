@@ -2,12 +2,12 @@
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.toolchain import choose_gcc, choose_toolkit
-from cudafix.core.fact import known
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Host, Snapshot
+from cudafix.core import data
+from cudafix.core.frameworks.toolchain import choose_gcc, choose_toolkit
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.model.snapshot import Host, Snapshot
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.install_tool import python_of
 from cudafix.fixes.manual import distribution
 from cudafix.fixes.manual.advice import advice, number, run_again
@@ -36,8 +36,8 @@ def plan(situation: Situation) -> Planned:
     if finding.cause in _COMPILER_CAUSES:
         return [_compiler(situation)]
     library = finding.details.get("library", "")
-    component = tables.component_of_header(finding.details.get("header", ""))
-    component = component or tables.component_of_library(library)
+    component = data.component_of_header(finding.details.get("header", ""))
+    component = component or data.component_of_library(library)
     if finding.cause == "link-library-missing":
         if library.partition(".")[0] in ("cuda", "libcuda"):
             return [_link_to_stub(situation)]
@@ -99,7 +99,7 @@ def _wanted_toolkit(situation: Situation) -> Version | None:
     snapshot, finding = situation.snapshot, situation.finding
     toolkit = known(snapshot.build_toolkit)
     present = known(toolkit.version) if toolkit else None
-    releases = [release.version for release in tables.cuda_releases()]
+    releases = [release.version for release in data.cuda_releases()]
     minimum = next((each for each in releases if str(each) == finding.details.get("needed")), None)
     if not snapshot.probed and snapshot.torch_cuda is None:
         return minimum
@@ -111,8 +111,8 @@ def _wanted_toolkit(situation: Situation) -> Version | None:
     return chosen.version if chosen else None
 
 
-def _component(snapshot: Snapshot, component: tables.Component) -> Plan:
-    cuda = snapshot.torch_cuda or tables.cuda_releases()[-1].version
+def _component(snapshot: Snapshot, component: data.Component) -> Plan:
+    cuda = snapshot.torch_cuda or data.cuda_releases()[-1].version
     package = component.apt.format(major=cuda.major, minor=cuda.minor)
     names = {"apt": package, "dnf": package.replace("-dev", "-devel")}
     return advice(
@@ -150,7 +150,7 @@ def _compiler(situation: Situation) -> Plan:
             why="The toolkit's include/crt/host_config.h names the versions that it accepts.",
         )
     cuda = (known(toolkit.version) if toolkit else None) or snapshot.torch_cuda
-    ceilings = {release.gcc_max for release in tables.cuda_releases()}
+    ceilings = {release.gcc_max for release in data.cuda_releases()}
     stated = number(situation, "needed") if cause == "host-compiler-too-new" else None
     major = choose_gcc(snapshot, cuda) if cuda else stated if stated in ceilings else None
     if cause == "host-compiler-missing":
@@ -164,7 +164,7 @@ def _compiler(situation: Situation) -> Plan:
             f"Install gcc {major or 'of another version'} yourself",
         )
     from_conda = f"gxx={major}" if major else "gxx"
-    release = tables.cuda_release(cuda) if cuda else None
+    release = data.cuda_release(cuda) if cuda else None
     return advice(
         "install-system-compiler",
         title,

@@ -2,8 +2,8 @@
 
 import re
 
-from cudafix.core.plan import Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual.advice import advice, pip, run_again
 
 _DECLARED_IN = {

@@ -2,10 +2,10 @@
 
 import re
 
-from cudafix.core.plan import ChangeCommand, Decline, EditVariables, Extent, Plan, Step
-from cudafix.core.probe.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.machine.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
+from cudafix.core.model.plan import ChangeCommand, Decline, EditVariables, Extent, Plan, Step
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.quick_checks import gpu_check
 
 

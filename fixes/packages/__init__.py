@@ -1,6 +1,6 @@
 """Fixes that install a published wheel."""
 
-from cudafix.core.situation import Planner
+from cudafix.core.session.situation import Planner
 from cudafix.fixes.packages import (
     bitsandbytes_override,
     bitsandbytes_release,

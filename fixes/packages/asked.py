@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
-from cudafix.core.compat import tables
-from cudafix.core.situation import Situation
-from cudafix.core.sources.command import parse_install, parse_wanted
+from cudafix.core import data
+from cudafix.core.machine.builds.command import parse_install, parse_wanted
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.packages.implied import stated_version
 
 _FAMILY = ("torch", "torchvision", "torchaudio", "xformers", "vllm")
@@ -21,7 +21,7 @@ class Asked:
     def variant(self) -> str:
         """The build after the + of an exact pin, where it is one that PyTorch has published."""
         builds = {each.version.partition("+")[2] for each in self.specifier}
-        published = {variant for each in tables.torch_releases() for variant in each.variants}
+        published = {variant for each in data.torch_releases() for variant in each.variants}
         return next((variant for variant in sorted({"cpu", *published}) if variant in builds), "")
 
 

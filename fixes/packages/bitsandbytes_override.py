@@ -1,11 +1,12 @@
 """Remove a BNB_CUDA_VERSION that points bitsandbytes at the wrong binary."""
 
-from cudafix.core.compat import bitsandbytes, tables
-from cudafix.core.compat.platform import installed_torch, platform_of
-from cudafix.core.fact import known
-from cudafix.core.plan import EditVariables, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core import data
+from cudafix.core.frameworks import bitsandbytes
+from cudafix.core.frameworks.platform import installed_torch, platform_of
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import EditVariables, Extent, Plan
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.quick_checks import bitsandbytes_check
 
 UNSET = EditVariables(
@@ -42,10 +43,10 @@ def is_misleading(situation: Situation) -> bool:
     value, torch = bitsandbytes.override(snapshot), known(snapshot.torch)
     if not value or torch is None:
         return False
-    forced = tables.cuda_of_variant(f"cu{value}")
+    forced = data.cuda_of_variant(f"cu{value}")
     differs = forced != known(torch.cuda)
     if finding.cause == "cuda-library-missing":
-        majors = tables.cuda_majors_of_soname(finding.details.get("library", ""))
+        majors = data.cuda_majors_of_soname(finding.details.get("library", ""))
         return differs and forced is not None and forced.major in majors
     return differs or bitsandbytes.stale_override(snapshot, torch) is not None
 

@@ -1,12 +1,13 @@
 """Install the nearest bitsandbytes release that ships the binary for torch's CUDA."""
 
-from cudafix.core.compat import bitsandbytes, tables
-from cudafix.core.compat.platform import installed_torch, platform_of
-from cudafix.core.compat.wheel import Wheel
-from cudafix.core.fact import Absent, known
-from cudafix.core.plan import Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Torch
+from cudafix.core import data
+from cudafix.core.frameworks import bitsandbytes
+from cudafix.core.frameworks.platform import installed_torch, platform_of
+from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.model.fact import Absent, known
+from cudafix.core.model.plan import Decline, Extent, Plan
+from cudafix.core.model.snapshot import Torch
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages import bitsandbytes_override
 from cudafix.fixes.packages.implied import stated_version, with_implied_facts
 from cudafix.fixes.packages.wheels import newer_than_tables, steps_for, unmet_requirements
@@ -69,10 +70,10 @@ def _torch(situation: Situation) -> Torch | None:
     forced = "variable" in situation.finding.details  # then the binary is not torch's choice
     if torch or needed is None or forced or isinstance(snapshot.torch, Absent):
         return torch
-    variant = tables.variant_of_cuda(needed)
-    releases = tables.torch_releases()
+    variant = data.variant_of_cuda(needed)
+    releases = data.torch_releases()
     built = [each for each in releases if variant in each.variants] or releases
-    cuda = tables.cuda_release(needed)
+    cuda = data.cuda_release(needed)
     return Torch(built[-1].version, variant, cuda.version) if cuda else None
 
 

@@ -1,17 +1,17 @@
 """Bring torch and a wheel that was compiled against another torch back together."""
 
-from cudafix.core.compat.bound_wheels import BOUND, Bound, matching_wheel, torch_wanted_by
-from cudafix.core.compat.dependents import admits, requirement_on
-from cudafix.core.compat.platform import (
+from cudafix.core.frameworks.bound_wheels import BOUND, Bound, matching_wheel, torch_wanted_by
+from cudafix.core.frameworks.dependents import admits, requirement_on
+from cudafix.core.frameworks.platform import (
     installed_torch,
     is_published,
     label,
     platform_of,
 )
-from cudafix.core.compat.solver import Needs
-from cudafix.core.plan import Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Torch
+from cudafix.core.frameworks.solver import Needs
+from cudafix.core.model.plan import Decline, Extent, Plan
+from cudafix.core.model.snapshot import Torch
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.implied import with_implied_facts
 from cudafix.fixes.packages.pin_torch import plans_for
 from cudafix.fixes.packages.wheels import steps_for, unmet_requirements

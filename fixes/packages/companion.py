@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.companions import matching_wheels
-from cudafix.core.compat.platform import installed_torch, is_published, label, platform_of
-from cudafix.core.compat.solver import Needs, solve, violations
-from cudafix.core.compat.wheel import Wheel
-from cudafix.core.fact import Absent
-from cudafix.core.plan import Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Companion
+from cudafix.core import data
+from cudafix.core.frameworks.companions import matching_wheels
+from cudafix.core.frameworks.platform import installed_torch, is_published, label, platform_of
+from cudafix.core.frameworks.solver import Needs, solve, violations
+from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.model.fact import Absent
+from cudafix.core.model.plan import Decline, Extent, Plan
+from cudafix.core.model.snapshot import Companion
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.implied import stated_version, with_implied_facts
 from cudafix.fixes.packages.pin_torch import plans_for
 from cudafix.fixes.packages.wheels import newer_than_tables, steps_for, unmet_requirements
@@ -60,7 +60,7 @@ def _as_a_pair(situation: Situation, name: str) -> Planned:
     """Only within the CUDA major that is known to work there."""
     snapshot = situation.snapshot
     cuda = stated_version(situation.finding, "needed") or platform_of(snapshot).driver_cuda
-    if cuda is None or tables.cuda_release(cuda) is None:
+    if cuda is None or data.cuda_release(cuda) is None:
         return Decline(f"The right {name} follows from torch's version, which is not known here.")
     unmatched = replace(snapshot, companions=(Companion(name, Version("0")),))
     reason = f"torch's version is unknown, so torch and {name} are installed as a pair"

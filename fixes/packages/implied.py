@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from packaging.version import InvalidVersion, Version
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.platform import platform_of
-from cudafix.core.fact import Absent, Unknown, known
-from cudafix.core.finding import Detail, Finding
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import Driver, Gpu, Snapshot
+from cudafix.core import data
+from cudafix.core.frameworks.platform import platform_of
+from cudafix.core.model.fact import Absent, Unknown, known
+from cudafix.core.model.finding import Detail, Finding
+from cudafix.core.model.snapshot import Driver, Gpu, Snapshot
+from cudafix.core.session.situation import Situation
 
 
 def with_implied_facts(situation: Situation) -> Situation:
@@ -40,10 +40,10 @@ def _with_build(snapshot: Snapshot, finding: Finding) -> Snapshot:
     torch = known(snapshot.torch)
     if torch is None or torch.variant:
         return snapshot
-    platform, release = platform_of(snapshot), tables.torch_release(torch.version)
+    platform, release = platform_of(snapshot), data.torch_release(torch.version)
     default = platform.default_variant(release.default_variant(platform.machine)) if release else ""
     variant = "cpu" if finding.cause == "torch-cpu-only" else default
-    cuda = tables.cuda_of_variant(variant) or torch.cuda
+    cuda = data.cuda_of_variant(variant) or torch.cuda
     return replace(snapshot, torch=replace(torch, variant=variant, cuda=cuda))
 
 
@@ -52,14 +52,14 @@ def _with_driver(snapshot: Snapshot, finding: Finding) -> Snapshot:
     seen = isinstance(snapshot.hardware.driver, Driver)
     if finding.cause != "driver-too-old" or seen or found is None:
         return snapshot
-    if found.major > tables.cuda_releases()[-1].version.major:
+    if found.major > data.cuda_releases()[-1].version.major:
         return snapshot
     return replace(snapshot, hardware=replace(snapshot.hardware, driver=Driver("", found)))
 
 
 def _with_gpu(snapshot: Snapshot, finding: Finding) -> Snapshot:
     arch = finding.details.get("arch")
-    generation = next((g for g in tables.generations() if str(g.capability) == arch), None)
+    generation = next((g for g in data.generations() if str(g.capability) == arch), None)
     seen = any(known(gpu.capability) for gpu in snapshot.hardware.gpus)
     if finding.cause != "gpu-arch-unsupported" or seen or generation is None:
         return snapshot

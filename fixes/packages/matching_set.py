@@ -7,17 +7,17 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.bound_wheels import BOUND, matching_wheel
-from cudafix.core.compat.companions import matching_wheels
-from cudafix.core.compat.dependents import admits
-from cudafix.core.compat.platform import platform_of
-from cudafix.core.compat.solver import Needs, solve, why_unsolvable
-from cudafix.core.compat.wheel import Wheel
-from cudafix.core.fact import Absent
-from cudafix.core.plan import Decline, Extent, Manual, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Snapshot, Torch
+from cudafix.core import data
+from cudafix.core.frameworks.bound_wheels import BOUND, matching_wheel
+from cudafix.core.frameworks.companions import matching_wheels
+from cudafix.core.frameworks.dependents import admits
+from cudafix.core.frameworks.platform import platform_of
+from cudafix.core.frameworks.solver import Needs, solve, why_unsolvable
+from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.model.fact import Absent
+from cudafix.core.model.plan import Decline, Extent, Manual, Plan
+from cudafix.core.model.snapshot import Snapshot, Torch
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.install_tool import tool_for
 from cudafix.fixes.packages.asked import Asked, asked_for
 from cudafix.fixes.packages.wheels import index_of
@@ -43,24 +43,24 @@ def _names(asked: list[Asked], *more: str) -> set[str]:
     return {*more, *(each.name for each in asked)}
 
 
-def _releases_meant(asked: list[Asked]) -> list[tables.TorchRelease]:
+def _releases_meant(asked: list[Asked]) -> list[data.TorchRelease]:
     """Those that the first pin allows: torch's own, or else a satellite's."""
     pin = next((each for each in asked if each.specifier), asked[0])
-    return [release for release in tables.torch_releases() if _allows(pin, release)]
+    return [release for release in data.torch_releases() if _allows(pin, release)]
 
 
-def _allows(pin: Asked, release: tables.TorchRelease) -> bool:
+def _allows(pin: Asked, release: data.TorchRelease) -> bool:
     for name in BOUND:
         if pin.name == name:
-            wheels = [w for w in tables.torch_bound_wheels(name) if release.version in w.torch]
+            wheels = [w for w in data.torch_bound_wheels(name) if release.version in w.torch]
             return any(admits(pin.specifier, wheel.version) for wheel in wheels)
     version = release.version if pin.name == "torch" else release.companion(pin.name)
     return admits(pin.specifier, version)
 
 
-def _nearest_first(meant: list[tables.TorchRelease]) -> list[Needs]:
+def _nearest_first(meant: list[data.TorchRelease]) -> list[Needs]:
     """The pinned releases from the newest down, then later ones, then earlier ones."""
-    versions = [release.version for release in tables.torch_releases()]
+    versions = [release.version for release in data.torch_releases()]
     pinned = [release.version for release in reversed(meant)]
     later = [each for each in versions if pinned and each > pinned[0]]
     order = dict.fromkeys([*pinned, *later, *reversed(versions)])
@@ -99,7 +99,7 @@ def _plan_of(situation: Situation, wheels: list[Wheel]) -> Plan:
     )
 
 
-def _other_python(snapshot: Snapshot, meant: list[tables.TorchRelease]) -> list[Plan]:
+def _other_python(snapshot: Snapshot, meant: list[data.TorchRelease]) -> list[Plan]:
     python = platform_of(snapshot).python
     if not python or not meant or any(python in release.pythons for release in meant):
         return []

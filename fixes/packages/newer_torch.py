@@ -1,9 +1,9 @@
 """Move torch up to the release that another package needs."""
 
-from cudafix.core.compat.dependents import describe_need, unmet_by
-from cudafix.core.compat.solver import Needs
-from cudafix.core.fact import Absent, known
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core.frameworks.dependents import describe_need, unmet_by
+from cudafix.core.frameworks.solver import Needs
+from cudafix.core.model.fact import Absent, known
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.implied import stated_version, with_implied_facts
 from cudafix.fixes.packages.pin_torch import plans_for
 

@@ -2,15 +2,15 @@
 
 from packaging.specifiers import SpecifierSet
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.dependents import requirements_on
-from cudafix.core.compat.numpy_abi import LAST_NUMPY_1, has_last_numpy_1, needs_numpy_1
-from cudafix.core.compat.platform import platform_of
-from cudafix.core.compat.solver import Needs
-from cudafix.core.fact import known
-from cudafix.core.plan import Check, Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Snapshot
+from cudafix.core import data
+from cudafix.core.frameworks.dependents import requirements_on
+from cudafix.core.frameworks.numpy_abi import LAST_NUMPY_1, has_last_numpy_1, needs_numpy_1
+from cudafix.core.frameworks.platform import platform_of
+from cudafix.core.frameworks.solver import Needs
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Check, Decline, Extent, Plan
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.installer import install_steps
 from cudafix.fixes.packages.implied import with_implied_facts
 from cudafix.fixes.packages.pin_torch import plans_for
@@ -43,7 +43,7 @@ def _numpy_1(situation: Situation) -> Planned:
     torch = known(snapshot.torch)
     if not (unmet and torch and needs_numpy_1(torch)):
         return [downgrade]
-    first = next(each.version for each in tables.torch_releases() if each.numpy2)
+    first = next(each.version for each in data.torch_releases() if each.numpy2)
     newer = plans_for(situation, Needs(f">={first}"), f"{unmet[0]}, so NumPy 2 stays")
     return [downgrade] if isinstance(newer, Decline) else [*newer, downgrade]
 

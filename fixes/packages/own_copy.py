@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from cudafix.core.compat.dependents import requirements_on
-from cudafix.core.outsiders import Outsider, Route, outsiders
-from cudafix.core.plan import Decline, EditVariables, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.frameworks.dependents import requirements_on
+from cudafix.core.machine.external_packages import Outsider, Route, outsiders
+from cudafix.core.model.plan import Decline, EditVariables, Extent, Plan
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.situation import Planned, Planner, Situation
 
 _MOST_NAMED = 5
 # Besides torch and the package that a finding names.

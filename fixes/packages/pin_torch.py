@@ -1,13 +1,13 @@
 """Move torch to the build that this GPU, driver and Python can run, with all that follows it."""
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.dependents import requirements_on
-from cudafix.core.compat.platform import label
-from cudafix.core.compat.solver import Needs, Solution, solve, violations, why_unsolvable
-from cudafix.core.fact import known
-from cudafix.core.plan import Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.snapshot import Snapshot
+from cudafix.core import data
+from cudafix.core.frameworks.dependents import requirements_on
+from cudafix.core.frameworks.platform import label
+from cudafix.core.frameworks.solver import Needs, Solution, solve, violations, why_unsolvable
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Decline, Extent, Plan
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.implied import is_about_torch, with_implied_facts
 from cudafix.fixes.packages.wheels import steps_for
 from cudafix.fixes.quick_checks import gpu_check, import_check
@@ -33,7 +33,7 @@ def plan(situation: Situation) -> Planned:
     if not limit:
         return Decline("Choosing a torch build takes the GPU and driver: give --gpu and --driver.")
     # The CUDA major before the newest runs on old and new drivers alike.
-    cautious = Needs(cuda_major=tables.cuda_releases()[-1].version.major - 1)
+    cautious = Needs(cuda_major=data.cuda_releases()[-1].version.major - 1)
     driver_unknown = known(hardware.driver) is None
     needs = cautious if driver_unknown and solve(snapshot, cautious) else Needs(gpu=True)
     return plans_for(situation, needs)
@@ -90,9 +90,9 @@ def _clashing_wheels(snapshot: Snapshot, solution: Solution) -> list[str]:
     A copy for the new major goes too where the old one overwrote it: the install restores it.
     """
     cuda = known(solution.torch.cuda)
-    majors = sorted({release.version.major for release in tables.cuda_releases()})
+    majors = sorted({release.version.major for release in data.cuda_releases()})
     clashing: list[str] = []
-    for component in tables.components():
+    for component in data.components():
         present = [name for name in map(component.wheel, majors) if name in snapshot.packages]
         foreign = [name for name in present if cuda and name != component.wheel(cuda.major)]
         only_torchs = all(set(requirements_on(snapshot, name)) <= {"torch"} for name in present)
@@ -102,7 +102,7 @@ def _clashing_wheels(snapshot: Snapshot, solution: Solution) -> list[str]:
 
 
 def _unseen_companions(snapshot: Snapshot, solution: Solution) -> tuple[str, ...]:
-    release = tables.torch_release(solution.torch.version)
+    release = data.torch_release(solution.torch.version)
     unseen = [name for name in _COMPANIONS if name not in snapshot.packages]
     if snapshot.probed or release is None or not unseen:
         return ()

@@ -1,10 +1,10 @@
 """Reinstall a torch that has lost one of its own libraries, as an interrupted install does."""
 
-from cudafix.core.compat.platform import is_published, label
-from cudafix.core.fact import known
+from cudafix.core.frameworks.platform import is_published, label
 from cudafix.core.loader import names
-from cudafix.core.plan import Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Decline, Extent, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.installer import install_steps
 from cudafix.fixes.packages.wheels import checked, index_of
 from cudafix.fixes.quick_checks import import_check

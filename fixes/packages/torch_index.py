@@ -1,8 +1,8 @@
 """Add PyTorch's own index to an install that pins a +cuNNN build, which only that index has."""
 
-from cudafix.core.plan import ChangeCommand, Extent, Manual, Plan, Step
-from cudafix.core.situation import Planned, Planner, Situation
-from cudafix.core.sources.command import Tool, parse_install
+from cudafix.core.machine.builds.command import Tool, parse_install
+from cudafix.core.model.plan import ChangeCommand, Extent, Manual, Plan, Step
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.asked import asked_for
 from cudafix.fixes.packages.wheels import index_of
 

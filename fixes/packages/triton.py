@@ -1,10 +1,10 @@
 """Install the Triton release that this torch generates code for."""
 
-from cudafix.core.compat.dependents import admits, describe_need, requirements_on
-from cudafix.core.compat.triton import triton_wanted
-from cudafix.core.fact import known
-from cudafix.core.plan import Decline, Extent, Plan
-from cudafix.core.situation import Planned, Planner, Situation
+from cudafix.core.frameworks.dependents import admits, describe_need, requirements_on
+from cudafix.core.frameworks.triton import triton_wanted
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Decline, Extent, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.installer import install_steps
 from cudafix.fixes.packages.bitsandbytes_release import wants_triton_ops
 from cudafix.fixes.packages.wheels import checked

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.dependents import describe_need, unmet_by
-from cudafix.core.compat.wheel import Wheel
-from cudafix.core.fact import known
-from cudafix.core.plan import Check, Manual, Step
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import Snapshot
+from cudafix.core import data
+from cudafix.core.frameworks.dependents import describe_need, unmet_by
+from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Check, Manual, Step
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.installer import install_steps
 
 
@@ -50,9 +50,9 @@ def unmet_requirements(snapshot: Snapshot, wheel: Wheel) -> tuple[str, ...]:
 def newer_than_tables(snapshot: Snapshot) -> str:
     """What to add to a refusal, where it may only be due to cudafix's age."""
     torch = known(snapshot.torch)
-    if torch is None or torch.version <= tables.torch_releases()[-1].version:
+    if torch is None or torch.version <= data.torch_releases()[-1].version:
         return ""
-    return f" cudafix's tables end on {tables.checked_on()}: a newer cudafix may know one."
+    return f" cudafix's tables end on {data.checked_on()}: a newer cudafix may know one."
 
 
 def _looks_installed(snapshot: Snapshot, wheel: Wheel) -> bool:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from lab.machines import CACHE, PREFIX, machine
 
-from cudafix.core import events
 from cudafix.core.diagnosis.causes import make_finding
-from cudafix.core.finding import Diagnosis, Evidence, Role
-from cudafix.core.outcome import CommandResult, LogFile, Problem, Report, Verdict
-from cudafix.core.plan import (
+from cudafix.core.model import events
+from cudafix.core.model.finding import Diagnosis, Evidence, Role
+from cudafix.core.model.outcome import CommandResult, LogFile, Problem, Report, Verdict
+from cudafix.core.model.plan import (
     Check,
     Extent,
     Fix,
@@ -20,7 +20,7 @@ from cudafix.core.plan import (
     Prepare,
     Risk,
 )
-from cudafix.core.request import Request
+from cudafix.core.model.request import Request
 
 COMMAND = ("python", "train.py")
 REQUEST = Request(PREFIX.parent, COMMAND, interactive=True)

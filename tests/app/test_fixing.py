@@ -7,9 +7,9 @@ import pytest
 from app.driving import on_screen, opened
 from app.scripted import COMMAND, PIN, REQUEST, UPGRADE, ScriptedLoop, failure, reporting
 
-from cudafix.core import events
-from cudafix.core.outcome import Attempt, FixStatus, Problem, StepResult, StepStatus
-from cudafix.core.plan import PackageChange
+from cudafix.core.model import events
+from cudafix.core.model.outcome import Attempt, FixStatus, Problem, StepResult, StepStatus
+from cudafix.core.model.plan import PackageChange
 
 CAUSE = "driver-too-old"
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from textual.content import Content
 
-from cudafix.core import events
-from cudafix.core.finding import Confirmation, Evidence, Role
-from cudafix.core.outcome import LogFile, Problem
+from cudafix.core.model import events
+from cudafix.core.model.finding import Confirmation, Evidence, Role
+from cudafix.core.model.outcome import LogFile, Problem
 from cudafix.tui.app.log.outline import Outline, Stretch
 from cudafix.tui.app.log.prompt import waiting_prompt
 from cudafix.tui.app.log.window import Place, Window

@@ -6,9 +6,9 @@ from app.driving import on_screen, opened
 from app.scripted import SNAPSHOT, failure, reporting
 from packaging.version import Version
 
-from cudafix.core.fact import Absent
-from cudafix.core.loader.survey import Copy, Resolution
-from cudafix.core.snapshot import Gpu, GpuProcess, Hardware, MigSlice, PciCard, Toolkit
+from cudafix.core.machine.libraries.survey import Copy, Resolution
+from cudafix.core.model.fact import Absent
+from cudafix.core.model.snapshot import Gpu, GpuProcess, Hardware, MigSlice, PciCard, Toolkit
 from cudafix.tui.app.drawing.rows import Rows
 from cudafix.tui.app.machine.gpus import gpu_rows
 from cudafix.tui.app.machine.libraries import library_rows

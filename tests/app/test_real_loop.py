@@ -5,7 +5,7 @@ from dataclasses import replace
 from app.driving import on_screen, opened
 from lab.environments import Environment, fingerprint
 
-from cudafix.core.request import Request
+from cudafix.core.model.request import Request
 from cudafix.tui.connections import InThread
 
 

@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from textual.events import Paste
 
-from cudafix.core import events
-from cudafix.core.errors import BadInput
+from cudafix.core.model import events
+from cudafix.core.model.errors import BadInput
 from cudafix.tui.app.start.shell_history import recent_commands
 from cudafix.tui.app.start.typed import parse_command, with_command
 
@@ -36,7 +36,7 @@ def test_the_first_frame_waits_for_nothing_that_describes_or_judges_the_machine(
     program = "".join(f"import cudafix.tui.{name}\n" for name in modules)
     program += "import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    later = ("cudafix.core.snapshot", "cudafix.core.probe", "cudafix.core.diagnosis")
+    later = ("cudafix.core.model.snapshot", "cudafix.core.machine", "cudafix.core.diagnosis")
     assert [name for name in loaded if name.startswith((*later, "cudafix.fixes"))] == []
 
 

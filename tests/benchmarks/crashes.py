@@ -28,8 +28,8 @@ from lab.user import CUDAFIX, cudafix  # noqa: E402
 from lab.waiting import wait_for  # noqa: E402
 from lab.workbench import Workbench  # noqa: E402
 
-from cudafix.core.execute import history  # noqa: E402
-from cudafix.core.execute.lock import holder_of  # noqa: E402
+from cudafix.core.changes import history  # noqa: E402
+from cudafix.core.changes.lock import holder_of  # noqa: E402
 
 MODULES = 60  # so that pip spends a fair part of its time changing files
 MISMATCH = "raise RuntimeError('operator torchvision::nms does not exist')"

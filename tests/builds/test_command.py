@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudafix.core.sources.command import Tool, parse_install
+from cudafix.core.machine.builds.command import Tool, parse_install
 
 
 def parse(line):

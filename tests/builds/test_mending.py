@@ -9,11 +9,11 @@ from lab.machines import CACHE
 from lab.sources import tinyext
 from packaging.version import Version
 
-from cudafix.core.fact import Absent
-from cudafix.core.finding import LoggedStack
-from cudafix.core.plan import Extent
-from cudafix.core.probe.assumed import snapshot_from_log
-from cudafix.core.snapshot import Compiler, Space
+from cudafix.core.machine.assumed import snapshot_from_log
+from cudafix.core.model.fact import Absent
+from cudafix.core.model.finding import LoggedStack
+from cudafix.core.model.plan import Extent
+from cudafix.core.model.snapshot import Compiler, Space
 from cudafix.fixes.builds import PLANNERS
 
 GIGABYTE = 1 << 30

@@ -7,8 +7,8 @@ from lab.builds import builder, saved_variables
 from lab.machines import CACHE
 from lab.sources import tinyext
 
-from cudafix.core.request import Sources
-from cudafix.core.sources.project import read_project
+from cudafix.core.machine.builds.project import read_project
+from cudafix.core.model.request import Sources
 from cudafix.fixes.builds.predict import predict_build
 
 INSTALL = "pip install --no-build-isolation ./tinyext"

@@ -16,9 +16,9 @@ from lab.builds import (
 from lab.machines import CACHE
 from lab.sources import tinybnb, tinyext
 
-from cudafix.core.plan import Extent, Install, Prepare
-from cudafix.core.request import Sources
-from cudafix.core.snapshot import Extension
+from cudafix.core.model.plan import Extent, Install, Prepare
+from cudafix.core.model.request import Sources
+from cudafix.core.model.snapshot import Extension
 
 CUDA_12 = {"torch": "2.5.1+cu124", "nvcc": "12.4"}
 BNB = "bnb-binary-missing"

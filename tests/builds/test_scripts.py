@@ -8,9 +8,9 @@ import pytest
 from lab.builds import builder, plans
 from lab.sources import code_host, commit, tinyext
 
-from cudafix.core.request import Sources
-from cudafix.core.sources import scripts
-from cudafix.core.sources.wrappers import cxx_wrapper, nvcc_wrapper
+from cudafix.core.machine.builds import scripts
+from cudafix.core.machine.builds.wrappers import cxx_wrapper, nvcc_wrapper
+from cudafix.core.model.request import Sources
 
 
 def run_script(name, *arguments):

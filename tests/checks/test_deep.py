@@ -1,6 +1,6 @@
 import os
 
-from cudafix.core.checks.deep import check_deeply
+from cudafix.core.diagnosis.checks.deep import check_deeply
 
 
 def deep(stack, added_to_import=""):

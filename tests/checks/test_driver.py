@@ -4,9 +4,9 @@ import pytest
 from lab.libraries import build_library
 from lab.machines import machine
 
-from cudafix.core.checks.machine import check_machine
-from cudafix.core.fact import Absent, Unknown
-from cudafix.core.snapshot import Gpu, Hardware, NvmlState, PciCard, Slurm
+from cudafix.core.diagnosis.checks.machine import check_machine
+from cudafix.core.model.fact import Absent, Unknown
+from cudafix.core.model.snapshot import Gpu, Hardware, NvmlState, PciCard, Slurm
 
 CARD = (PciCard("0000:01:00.0", 0x2330, "Hopper", 90),)
 

@@ -6,8 +6,8 @@ import pytest
 from lab.libraries import build_library
 from lab.small_stack import MODULE_SUFFIX, TORCH_SYMBOL, older_library
 
-from cudafix.core.checks.machine import check_machine
-from cudafix.core.loader.survey import LibrarySurvey
+from cudafix.core.diagnosis.checks.machine import check_machine
+from cudafix.core.machine.libraries.survey import LibrarySurvey
 
 OTHER_TORCH_SYMBOL = "_ZNK3c106Device3strB5cxx11Ev"
 
@@ -216,7 +216,7 @@ def test_a_rust_module_that_chooses_its_numpy_at_run_time_is_sound(stack):
 
 
 def test_a_faulty_check_is_reported_and_the_others_still_run(stack, monkeypatch):
-    monkeypatch.setattr("cudafix.core.checks.machine.violations", lambda snapshot: 1 / 0)
+    monkeypatch.setattr("cudafix.core.diagnosis.checks.machine.violations", lambda snapshot: 1 / 0)
     stack.record("causal-conv1d", "1.5.2", [], ["torch"])
     assert [each.cause for each in findings(stack)] == ["unrecognized", "extension-not-built"]
 

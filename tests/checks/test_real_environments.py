@@ -10,9 +10,9 @@ from lab.nvml import gpu_variables
 from repairs.harness import CUDAFIX
 
 from cudafix.core.loader.names import is_nvidia_library
-from cudafix.core.loader.survey import LibrarySurvey
-from cudafix.core.probe.machine import probe
-from cudafix.core.probe.target import find_target
+from cudafix.core.machine.libraries.survey import LibrarySurvey
+from cudafix.core.machine.probe import probe
+from cudafix.core.machine.target import find_target
 
 pytestmark = pytest.mark.real
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from cudafix.core.demo import stage_demo
+from cudafix.core.session.demo import stage_demo
 
 
 @pytest.fixture

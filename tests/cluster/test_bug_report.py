@@ -4,9 +4,9 @@ from datetime import datetime
 from lab.machines import machine
 from markdown_it import MarkdownIt
 
-from cudafix.core.execute.history import FixRecord, RunRecord, RunState
-from cudafix.core.finding import Evidence, Finding
-from cudafix.core.outcome import CommandResult, Problem, Report, Verdict
+from cudafix.core.changes.history import FixRecord, RunRecord, RunState
+from cudafix.core.model.finding import Evidence, Finding
+from cudafix.core.model.outcome import CommandResult, Problem, Report, Verdict
 from cudafix.tui.commands.report import markdown_report
 
 TOKEN = "hf_" + "a1B2" * 8

@@ -12,8 +12,8 @@ from cudafix.core.cluster.hostlist import fold_names
 from cudafix.core.cluster.record import machine_record
 from cudafix.core.cluster.reports import read_reports
 from cudafix.core.cluster.traits import traits_of
-from cudafix.core.errors import BadInput
-from cudafix.core.fact import Unknown
+from cudafix.core.model.errors import BadInput
+from cudafix.core.model.fact import Unknown
 from cudafix.tui.commands.diff import diff
 
 USUAL = machine_record(machine())

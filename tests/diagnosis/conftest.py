@@ -1,7 +1,7 @@
 import pytest
 
 from cudafix.core.diagnosis.diagnose import diagnose
-from cudafix.core.outcome import LogFile
+from cudafix.core.model.outcome import LogFile
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from lab.machines import machine
 from cudafix.core.diagnosis.causes import CAUSES, describe
 from cudafix.core.diagnosis.diagnose import diagnose
 from cudafix.core.diagnosis.signatures import Kind, fact_signatures, signatures
-from cudafix.core.errors import BadInput
-from cudafix.core.outcome import LogFile
+from cudafix.core.model.errors import BadInput
+from cudafix.core.model.outcome import LogFile
 
 EXAMPLES = [w.example for each in (*signatures(), *fact_signatures()) for w in each.wordings]
 ERRORS = [w.example for each in signatures() if each.kind is Kind.ERROR for w in each.wordings]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudafix.core.finding import Role
+from cudafix.core.model.finding import Role
 
 TRAINING = "\n".join(f"step {step} loss: 1.{step}" for step in range(12))
 BUILD_FAILURE = (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudafix.core.finding import Role
+from cudafix.core.model.finding import Role
 
 OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 TIMEOUT = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE)"

@@ -8,8 +8,8 @@ from lab.machines import machine
 
 from cudafix.core.diagnosis import rules
 from cudafix.core.diagnosis.diagnose import diagnose
-from cudafix.core.fact import Absent
-from cudafix.core.snapshot import Extension, Hardware, Host, NvmlState
+from cudafix.core.model.fact import Absent
+from cudafix.core.model.snapshot import Extension, Hardware, Host, NvmlState
 
 GIB = 1 << 30
 NO_CUDART = "ImportError: libcudart.so.12: cannot open shared object file"

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from lab.machines import machine
 
-from cudafix.core.finding import Confirmation, LoggedStack
-from cudafix.core.snapshot import Hardware, NvmlState
+from cudafix.core.model.finding import Confirmation, LoggedStack
+from cudafix.core.model.snapshot import Hardware, NvmlState
 
 OLD_DRIVER = "RuntimeError: The NVIDIA driver on your system is too old (found version 12020)."
 NO_NVCC = "OSError: CUDA_HOME environment variable is not set."

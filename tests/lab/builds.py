@@ -6,9 +6,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.plan import ChangeCommand, Decline, EditVariables
-from cudafix.core.snapshot import Package, Toolkit
-from cudafix.core.variables import apply_edits
+from cudafix.core.model.plan import ChangeCommand, Decline, EditVariables
+from cudafix.core.model.snapshot import Package, Toolkit
+from cudafix.core.model.variables import apply_edits
 from cudafix.fixes.builds import PLANNERS
 from lab.machines import machine, situation
 

@@ -11,13 +11,13 @@ import signal
 import sys
 from pathlib import Path
 
-from cudafix.core import process
-from cudafix.core.execute import journal
-from cudafix.core.execute.errors import NothingToUndo
-from cudafix.core.folders import cache_folder
-from cudafix.core.outcome import FixStatus
-from cudafix.core.plan import EditVariables, MakeLinks, Prepare, WriteFile
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.changes import journal
+from cudafix.core.model.errors import NothingToUndo
+from cudafix.core.model.outcome import FixStatus
+from cudafix.core.model.plan import EditVariables, MakeLinks, Prepare, WriteFile
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.system import process
+from cudafix.core.system.folders import cache_folder
 from lab.workbench import LARGE, undo
 
 _CHANGES_TO_DISK = {"os.chmod", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink"}

@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from cudafix.core.execute import history
-from cudafix.core.execute.run_log import JOURNAL_NAME, runs_folder
+from cudafix.core.changes import history
+from cudafix.core.changes.run_log import JOURNAL_NAME, runs_folder
 
-FORMAT_1 = Path(__file__).parents[1] / "execute" / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "changes" / "format_1"
 _ODD_VALUES = (None, True, -1, 7, 10**30, 1e308, "", "\0", "\ud800", "/" + "x" * 5000, [], [[]], {})
 _RARE_ENTRIES = [b'{"entry": "%s"}\n' % name for name in (b"UndoBegan", b"UndoEnded", b"Pruned")]
 

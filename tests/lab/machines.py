@@ -5,10 +5,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.fact import Absent
-from cudafix.core.finding import Finding
-from cudafix.core.situation import Situation
-from cudafix.core.snapshot import (
+from cudafix.core.model.fact import Absent
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.snapshot import (
     Companion,
     Compiler,
     Driver,
@@ -22,6 +21,7 @@ from cudafix.core.snapshot import (
     Toolkit,
     Torch,
 )
+from cudafix.core.session.situation import Situation
 
 PREFIX = Path("/home/user/project/.venv")
 CACHE = Path("/home/user/.cache/cudafix")

@@ -6,12 +6,12 @@ import venv
 from contextlib import contextmanager
 from pathlib import Path
 
-from cudafix.core.execute import history
-from cudafix.core.execute.run import Run
-from cudafix.core.outcome import FixStatus, StepStatus, Verdict
-from cudafix.core.plan import Extent, Install, Plan
-from cudafix.core.process import Control
-from cudafix.core.snapshot import Target
+from cudafix.core.changes import history
+from cudafix.core.changes.run import Run
+from cudafix.core.model.outcome import FixStatus, StepStatus, Verdict
+from cudafix.core.model.plan import Extent, Install, Plan
+from cudafix.core.model.snapshot import Target
+from cudafix.core.system.process import Control
 from lab.environments import UV, Environment, base, fingerprint
 from lab.index import make_wheel, unpack
 

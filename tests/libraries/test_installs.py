@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from lab.libraries import build_library
 from lab.machines import machine, situation
 
-from cudafix.core.export import step_lines
-from cudafix.core.plan import Decline, EditVariables, Install, Manual, Prepare
+from cudafix.core.model.plan import Decline, EditVariables, Install, Manual, Prepare
 from cudafix.fixes import libraries
 from cudafix.fixes.libraries import fetch_wheel, libstdcxx, mkl, restore_wheels
+from cudafix.tui.output.script import step_lines
 
 MISSING, SHADOWED = "cuda-library-missing", "cuda-library-shadowed"
 CONDA = {"micromamba": Path("/usr/bin/micromamba")}

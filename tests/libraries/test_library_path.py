@@ -8,11 +8,11 @@ from lab.libraries import build_library
 from lab.machines import machine
 from lab.small_stack import SmallStack, older_library
 
-from cudafix.core.checks.machine import check_machine
+from cudafix.core.diagnosis.checks.machine import check_machine
 from cudafix.core.loader.elf import read_elf
-from cudafix.core.loader.libstdcxx import current_libstdcxx
-from cudafix.core.plan import ChangeCommand, Extent, MakeLinks
-from cudafix.core.snapshot import Toolkit
+from cudafix.core.machine.libraries.libstdcxx import current_libstdcxx
+from cudafix.core.model.plan import ChangeCommand, Extent, MakeLinks
+from cudafix.core.model.snapshot import Toolkit
 from cudafix.fixes.libraries import add_folder, add_wheels, libstdcxx, unshadow
 from cudafix.fixes.libraries.set_by_command import also_in_command
 

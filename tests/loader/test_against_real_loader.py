@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from lab.libraries import build_library, needs_gcc
 
-from cudafix.core.fact import known
 from cudafix.core.loader.failures import (
     DamagedLibrary,
     MissingLibrary,
@@ -21,6 +20,7 @@ from cudafix.core.loader.failures import (
 from cudafix.core.loader.program import start_program
 from cudafix.core.loader.search import Route
 from cudafix.core.loader.system import read_cache
+from cudafix.core.model.fact import known
 
 pytestmark = needs_gcc
 

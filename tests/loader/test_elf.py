@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lab.libraries import build_library, needs_gcc
 
-from cudafix.core.fact import Absent, Unknown
 from cudafix.core.loader.elf import Elf, read_elf
 from cudafix.core.loader.symbols import Symbol
+from cudafix.core.model.fact import Absent, Unknown
 
 pytestmark = needs_gcc
 

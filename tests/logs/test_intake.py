@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from cudafix.core.errors import BadInput
-from cudafix.core.events import Notice
 from cudafix.core.logs import intake
 from cudafix.core.logs.intake import open_logs
 from cudafix.core.logs.scan import head
+from cudafix.core.model.errors import BadInput
+from cudafix.core.model.events import Notice
 
 LOG = """\
   × python setup.py bdist_wheel did not run successfully.

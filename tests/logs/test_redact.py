@@ -1,6 +1,6 @@
 import pytest
 
-from cudafix.core.redact import anonymize, redact
+from cudafix.core.system.redact import anonymize, redact
 
 SECRET = "s3cr3tAbCdEfGhIjKlMnOpQrStUv"
 

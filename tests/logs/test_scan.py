@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cudafix.core.events import Progress
 from cudafix.core.logs import skim
 from cudafix.core.logs.blocks import BLOCK
 from cudafix.core.logs.scan import READ_WHOLE, WHOLE_ENDS, Scanner, around, head, tail
+from cudafix.core.model.events import Progress
 
 ROOT = (
     "ImportError: /srv/envs/train/lib/python3.11/site-packages/fused/_kernels.so: "

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 from lab.machines import machine
 
-from cudafix.core.export import step_lines
-from cudafix.core.plan import Decline
+from cudafix.core.model.plan import Decline
 from cudafix.fixes.manual import PLANNERS
+from cudafix.tui.output.script import step_lines
 
 
 def plans_for(situation):

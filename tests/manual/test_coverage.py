@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from lab.machines import machine, situation
 from manual.planning import lines, on, plans_for
 
+from cudafix.core.changes.risk import assess
 from cudafix.core.diagnosis.causes import CAUSES
-from cudafix.core.finding import NO_CAUSE, Detail, Evidence, LoggedStack
-from cudafix.core.plan import Risk
-from cudafix.core.probe.assumed import snapshot_from_log
-from cudafix.core.risk import assess
-from cudafix.core.snapshot import Slurm, Snapshot
+from cudafix.core.machine.assumed import snapshot_from_log
+from cudafix.core.model.finding import NO_CAUSE, Detail, Evidence, LoggedStack
+from cudafix.core.model.plan import Risk
+from cudafix.core.model.snapshot import Slurm, Snapshot
 
 NAMED_CAUSES = sorted(CAUSES.keys() - NO_CAUSE)
 MACHINES = {

@@ -2,7 +2,7 @@ import pytest
 from lab.machines import machine, situation
 from manual.planning import lines, on, plans_for, with_hardware
 
-from cudafix.core.snapshot import Gpu, GpuProcess, Slurm
+from cudafix.core.model.snapshot import Gpu, GpuProcess, Slurm
 
 GIB = 1 << 30
 SHARED = with_hardware(

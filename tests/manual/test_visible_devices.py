@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from lab.machines import machine, situation
 from manual.planning import on, with_hardware
 
-from cudafix.core.plan import Decline
-from cudafix.core.probe.visibility import visible_gpus
-from cudafix.core.snapshot import Gpu, MigSlice, Slurm
-from cudafix.core.variables import apply_edits
+from cudafix.core.machine.visibility import visible_gpus
+from cudafix.core.model.plan import Decline
+from cudafix.core.model.snapshot import Gpu, MigSlice, Slurm
+from cudafix.core.model.variables import apply_edits
 from cudafix.fixes.manual.visible_devices import plan
 
 NAME = "CUDA_VISIBLE_DEVICES"

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cudafix.core.export import as_dockerfile, as_script
-from cudafix.core.plan import (
+from cudafix.core.model.plan import (
     CHECK_CANNOT_RUN,
     ChangeCommand,
     Check,
@@ -22,7 +21,8 @@ from cudafix.core.plan import (
     Prepare,
     WriteFile,
 )
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.tui.output.script import as_dockerfile, as_script
 
 AWKWARD = 'it\'s a "dir" $HOME `touch hit` $(touch hit) \\ <<EOF;&*'
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)

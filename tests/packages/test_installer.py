@@ -9,14 +9,14 @@ import pytest
 from lab.environments import UV, clone
 from lab.index import make_wheel, serve, unpack
 
-from cudafix.core.export import as_script
-from cudafix.core.finding import Finding
-from cudafix.core.plan import Extent, Install, Plan
-from cudafix.core.probe.machine import probe
-from cudafix.core.probe.target import find_target
-from cudafix.core.request import Sources
-from cudafix.core.situation import Situation
+from cudafix.core.machine.probe import probe
+from cudafix.core.machine.target import find_target
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.plan import Extent, Install, Plan
+from cudafix.core.model.request import Sources
+from cudafix.core.session.situation import Situation
 from cudafix.fixes.installer import folder_steps, install_steps, wheel_steps
+from cudafix.tui.output.script import as_script
 
 needs_uv = pytest.mark.skipif(not UV.exists(), reason="uv is not installed")
 WITH_UV = pytest.param("uv", marks=needs_uv)

@@ -10,14 +10,14 @@ from lab.index import make_wheel
 from lab.machines import situation
 from lab.user import cudafix_json
 
-from cudafix.core.execute.installer_settings import redirection
-from cudafix.core.execute.step_command import StepRunner
-from cudafix.core.plan import Decline, Extent, Install, PackageChange, Plan, Risk
-from cudafix.core.probe.packages import read_packages
-from cudafix.core.process import Control
-from cudafix.core.risk import assess
-from cudafix.core.snapshot import EnvironmentKind, Snapshot, Target
-from cudafix.core.variables import apply_edits
+from cudafix.core.changes.installer_settings import redirection
+from cudafix.core.changes.risk import assess
+from cudafix.core.changes.step_command import StepRunner
+from cudafix.core.machine.packages import read_packages
+from cudafix.core.model.plan import Decline, Extent, Install, PackageChange, Plan, Risk
+from cudafix.core.model.snapshot import EnvironmentKind, Snapshot, Target
+from cudafix.core.model.variables import apply_edits
+from cudafix.core.system.process import Control
 from cudafix.fixes.packages import own_copy
 
 CONDA, VENV = EnvironmentKind.CONDA, EnvironmentKind.VENV

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from lab.machines import machine, situation
 
-from cudafix.core.export import step_lines
-from cudafix.core.plan import Install, Manual
-from cudafix.core.snapshot import Manager
+from cudafix.core.model.plan import Install, Manual
+from cudafix.core.model.snapshot import Manager
 from cudafix.fixes.installer import install_steps
+from cudafix.tui.output.script import step_lines
 
 INDEX = "https://mirror.example/whl/cu126"
 

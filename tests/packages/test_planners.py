@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from lab.machines import machine, situation
 from packaging.version import Version
 
-from cudafix.core.export import step_lines
-from cudafix.core.fact import Absent
-from cudafix.core.finding import LoggedStack
-from cudafix.core.plan import (
+from cudafix.core.machine.assumed import snapshot_from_log
+from cudafix.core.model.fact import Absent
+from cudafix.core.model.finding import LoggedStack
+from cudafix.core.model.plan import (
     ChangeCommand,
     Decline,
     EditVariables,
@@ -20,10 +20,10 @@ from cudafix.core.plan import (
     Manual,
     Prepare,
 )
-from cudafix.core.probe.assumed import snapshot_from_log
-from cudafix.core.request import Sources
-from cudafix.core.snapshot import Package
+from cudafix.core.model.request import Sources
+from cudafix.core.model.snapshot import Package
 from cudafix.fixes.packages import PLANNERS
+from cudafix.tui.output.script import step_lines
 
 R535 = ("535.104.05", "12.2")
 MIRROR = "https://mirror.example/whl"

@@ -12,7 +12,7 @@ from textual.events import Event, Key, Paste
 from textual.filter import LineFilter
 from textual.screen import Screen
 
-from cudafix.core.events import ChooseRecovery, Intent, Quit
+from cudafix.core.model.events import ChooseRecovery, Intent, Quit
 from cudafix.tui.app.controls import MainScreen
 from cudafix.tui.app.keys import working_keys
 from cudafix.tui.app.session import Session

@@ -4,7 +4,7 @@ from textual import events
 from textual.binding import Binding
 from textual.widgets import Input, OptionList
 
-from cudafix.core import events as loop
+from cudafix.core.model import events as loop
 from cudafix.tui.app.display import Display
 from cudafix.tui.app.keys import KEYS
 from cudafix.tui.app.state import Tab, Work

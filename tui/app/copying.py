@@ -1,10 +1,10 @@
 """What the copy key takes from each view."""
 
-from cudafix.core.export import step_lines
-from cudafix.core.probe.chain import stack_chain
+from cudafix.core.machine.chain import stack_chain
 from cudafix.tui.app.drawing.text import safe
 from cudafix.tui.app.fix.result import aftercare_lines
 from cudafix.tui.app.state import State, Tab
+from cudafix.tui.output.script import step_lines
 
 
 def what_to_copy(state: State, log_line: str) -> tuple[str, str]:

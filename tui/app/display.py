@@ -10,7 +10,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input
 
-from cudafix.core.events import Notice
+from cudafix.core.model.events import Notice
 from cudafix.tui.app.drawing.phrases import SPINS_A_SECOND
 from cudafix.tui.app.drawing.rows import Sheet
 from cudafix.tui.app.frame.header import banner_row, subject_rows

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cudafix.core.events import ApproveStep
+from cudafix.core.model.events import ApproveStep
 from cudafix.tui.app.state import State, Tab
 
 When = Callable[[State], object]

@@ -2,10 +2,10 @@
 
 import gc
 
-from cudafix.core.errors import CudafixError
-from cudafix.core.events import Ended
-from cudafix.core.loop.connection import Connection
-from cudafix.core.request import Request
+from cudafix.core.model.errors import CudafixError
+from cudafix.core.model.events import Ended
+from cudafix.core.model.request import Request
+from cudafix.core.session.connection import Connection
 from cudafix.tui.app.session import Connect, Session
 
 

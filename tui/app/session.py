@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
-from cudafix.core import events
-from cudafix.core.errors import CudafixError
-from cudafix.core.loop.connection import Connection
-from cudafix.core.request import Request
+from cudafix.core.model import events
+from cudafix.core.model.errors import CudafixError
+from cudafix.core.model.request import Request
+from cudafix.core.session.connection import Connection
 from cudafix.tui.app.state import State, fold
 
 Connect: TypeAlias = Callable[[Request], Connection]

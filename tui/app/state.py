@@ -6,13 +6,13 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudafix.core import events
-from cudafix.core.outcome import Attempt, CommandResult, Problem, Report, StepResult
-from cudafix.core.plan import Argv, Fix, PackageChange, Risk
-from cudafix.core.request import Request
+from cudafix.core.model import events
+from cudafix.core.model.outcome import Attempt, CommandResult, Problem, Report, StepResult
+from cudafix.core.model.plan import Argv, Fix, PackageChange, Risk
+from cudafix.core.model.request import Request
 
 if TYPE_CHECKING:  # loaded after the app's first frame
-    from cudafix.core.snapshot import Snapshot
+    from cudafix.core.model.snapshot import Snapshot
 
 
 class Tab(str, Enum):

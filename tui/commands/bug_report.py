@@ -5,18 +5,18 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from cudafix.core.changes.history import list_runs
 from cudafix.core.diagnosis.diagnose import diagnose
-from cudafix.core.errors import ExitStatus
-from cudafix.core.execute.history import list_runs
-from cudafix.core.loop.observation import new_faults
-from cudafix.core.loop.transcripts import sessions
-from cudafix.core.outcome import LogFile, Problem, Report, Verdict
+from cudafix.core.model.errors import ExitStatus
+from cudafix.core.model.outcome import LogFile, Problem, Report, Verdict
+from cudafix.core.session.observation import new_faults
+from cudafix.core.session.transcripts import sessions
 from cudafix.tui.commands.repair import conclude
 from cudafix.tui.commands.report import markdown_report
 from cudafix.tui.one_look import look_once
+from cudafix.tui.output.console import Console
+from cudafix.tui.output.json_output import print_json
 from cudafix.tui.requests import build_request
-from cudafix.tui.views.console import Console
-from cudafix.tui.views.json_output import print_json
 
 
 def report(options: Namespace) -> int:

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from cudafix.core.errors import BadInput
+from cudafix.core.model.errors import BadInput
 from cudafix.tui.commands.repair import conclude, repair
 from cudafix.tui.one_look import look_once
 from cudafix.tui.requests import build_request

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from cudafix.core.diagnosis.causes import CAUSES
-from cudafix.core.errors import BadInput, ExitStatus
+from cudafix.core.model.errors import BadInput, ExitStatus
 from cudafix.tui.arguments import OPTIONS, SUBCOMMANDS
 
 _BASH = """\

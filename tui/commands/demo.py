@@ -6,9 +6,9 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from cudafix.core.demo import stage_demo
+from cudafix.core.session.demo import stage_demo
 from cudafix.tui.commands.repair import repair
-from cudafix.tui.views.console import Console
+from cudafix.tui.output.console import Console
 
 
 def demo(options: Namespace) -> int:

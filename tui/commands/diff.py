@@ -8,9 +8,9 @@ from typing import Any
 from cudafix.core.cluster.comparison import Comparison, Difference, Group, compare
 from cudafix.core.cluster.hostlist import fold_names
 from cudafix.core.cluster.reports import Gathered, read_reports
-from cudafix.core.errors import ExitStatus
-from cudafix.tui.views.console import Console
-from cudafix.tui.views.json_output import SCHEMA, print_json
+from cudafix.core.model.errors import ExitStatus
+from cudafix.tui.output.console import Console
+from cudafix.tui.output.json_output import SCHEMA, print_json
 
 _HEADLINE = {"GPUs": "", "driver": "driver ", "torch": "torch ", "Python": "Python "}
 _MOST_GROUPS = 20

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from itertools import groupby
 
 from cudafix.core.diagnosis.causes import CAUSES, Cause, describe
-from cudafix.core.errors import ExitStatus
-from cudafix.tui.views.console import Console
-from cudafix.tui.views.json_output import print_json
+from cudafix.core.model.errors import ExitStatus
+from cudafix.tui.output.console import Console
+from cudafix.tui.output.json_output import print_json
 
 
 def explain(options: Namespace) -> int:

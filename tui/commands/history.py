@@ -8,17 +8,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from cudafix.core.errors import BadInput, ExitStatus
-from cudafix.core.execute import history as runs
-from cudafix.core.execute.errors import NothingToUndo
-from cudafix.core.execute.history import RunRecord
-from cudafix.core.execute.saved_variables import saved_edits
-from cudafix.core.fact import known
-from cudafix.core.probe.target import find_target
-from cudafix.core.units import human_size
-from cudafix.tui.views.console import Console
-from cudafix.tui.views.json_output import print_json
-from cudafix.tui.views.plain_progress import PlainProgress
+from cudafix.core.changes import history as runs
+from cudafix.core.changes.history import RunRecord
+from cudafix.core.changes.saved_variables import saved_edits
+from cudafix.core.machine.target import find_target
+from cudafix.core.model.errors import BadInput, ExitStatus, NothingToUndo
+from cudafix.core.model.fact import known
+from cudafix.core.model.units import human_size
+from cudafix.tui.output.console import Console
+from cudafix.tui.output.json_output import print_json
+from cudafix.tui.output.plain_progress import PlainProgress
 
 
 def history(options: Namespace) -> int:

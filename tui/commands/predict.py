@@ -3,16 +3,16 @@
 from argparse import Namespace
 from pathlib import Path
 
-from cudafix.core.errors import ExitStatus
-from cudafix.core.events import Ended
-from cudafix.core.folders import cache_folder
-from cudafix.core.loop.examiner import Examiner
-from cudafix.core.loop.observation import new_faults
-from cudafix.core.loop.planning import plan_for
-from cudafix.core.outcome import Problem, Report, Verdict
-from cudafix.core.request import Request
-from cudafix.core.risk import assess
-from cudafix.core.situation import Situation
+from cudafix.core.changes.risk import assess
+from cudafix.core.model.errors import ExitStatus
+from cudafix.core.model.events import Ended
+from cudafix.core.model.outcome import Problem, Report, Verdict
+from cudafix.core.model.request import Request
+from cudafix.core.session.observation import new_faults
+from cudafix.core.session.observe import Examiner
+from cudafix.core.session.planning import plan_for
+from cudafix.core.session.situation import Situation
+from cudafix.core.system.folders import cache_folder
 from cudafix.fixes.builds.predict import predict_build
 from cudafix.fixes.registry import PLANNERS
 from cudafix.tui.commands.repair import conclude

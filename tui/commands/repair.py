@@ -6,13 +6,13 @@ import sys
 from argparse import Namespace
 from dataclasses import replace
 
-from cudafix.core.errors import BadInput, ExitStatus
-from cudafix.core.events import Ended
-from cudafix.core.loop.connection import Connection
-from cudafix.core.outcome import Report
-from cudafix.core.request import Request
+from cudafix.core.model.errors import BadInput, ExitStatus
+from cudafix.core.model.events import Ended
+from cudafix.core.model.outcome import Report
+from cudafix.core.model.request import Request
+from cudafix.core.session.connection import Connection
+from cudafix.tui.output.console import Console
 from cudafix.tui.requests import build_request
-from cudafix.tui.views.console import Console
 
 SMALLEST_SCREEN = (80, 24)
 
@@ -44,12 +44,12 @@ def conclude(
     if not ended.report:
         Console(sys.stderr).error(ended.error)
     elif options.json:
-        from cudafix.tui.views.json_output import print_json
-        from cudafix.tui.views.json_report import report_record
+        from cudafix.tui.output.json_output import print_json
+        from cudafix.tui.output.json_report import report_record
 
         print_json(report_record(ended.report), one_line)
     else:
-        from cudafix.tui.views.plain_report import print_report, print_summary
+        from cudafix.tui.output.plain_report import print_report, print_summary
 
         (print_summary if brief else print_report)(Console(sys.stdout), ended.report)
     if ended.report:
@@ -61,7 +61,7 @@ def save_plan(report: Report, options: Namespace) -> None:
     """The fixes that were kept, or else the best one on offer."""
     if not (options.save_script or options.save_dockerfile):
         return
-    from cudafix.core.export import as_dockerfile, as_script
+    from cudafix.tui.output.script import as_dockerfile, as_script
 
     plans = [attempt.fix.plan for attempt in report.attempts if attempt.status.kept]
     plans = plans or [fix.plan for problem in report.problems for fix in problem.fixes][:1]
@@ -110,7 +110,7 @@ def _running_work(request: Request) -> Connection | None:
 
 def _line_by_line(request: Request, options: Namespace, attached: Connection | None) -> int:
     from cudafix.tui.connections import InThread, detached
-    from cudafix.tui.views.plain_session import PlainSession
+    from cudafix.tui.output.plain_session import PlainSession
 
     if attached:
         Console(sys.stderr).line("A run is under way; here is its output so far.", "note: ")
@@ -130,7 +130,7 @@ def _full_screen(request: Request, options: Namespace) -> int:
     with handed_over(request) as request:
         ended = run_app(request, detached, _running_work(request))
     if ended and ended.report:
-        from cudafix.tui.views.plain_report import print_finding
+        from cudafix.tui.output.plain_report import print_finding
 
         for problem in ended.report.problems:
             print_finding(Console(sys.stdout), problem.finding, ended.report, brief=True)

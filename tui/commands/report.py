@@ -4,16 +4,16 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from cudafix.core.changes.history import RunRecord
 from cudafix.core.cluster.traits import STACK_PACKAGE
-from cudafix.core.execute.history import RunRecord
-from cudafix.core.fact import known
-from cudafix.core.finding import Finding
 from cudafix.core.logs.text import printable
-from cudafix.core.outcome import Problem, Report
-from cudafix.core.probe.chain import stack_chain
-from cudafix.core.probe.identity import host_names, user_names
-from cudafix.core.redact import anonymize
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.machine.chain import stack_chain
+from cudafix.core.machine.identity import host_names, user_names
+from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.outcome import Problem, Report
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.system.redact import anonymize
 
 _ALSO_ASKED_FOR = frozenset({"transformers", "setuptools", "pip", "ninja"})
 # Not PATH, proxies or index addresses: they name a company's machines and rarely explain a fault.

@@ -5,14 +5,14 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from cudafix.core.errors import BadInput, ExitStatus
-from cudafix.core.execute.saved_variables import saved_edits
-from cudafix.core.fact import known
-from cudafix.core.probe.target import find_target
-from cudafix.core.process import become
-from cudafix.core.variables import VariableEdit, apply_edits, shell_lines, shell_named
+from cudafix.core.changes.saved_variables import saved_edits
+from cudafix.core.machine.target import find_target
+from cudafix.core.model.errors import BadInput, ExitStatus
+from cudafix.core.model.fact import known
+from cudafix.core.model.variables import VariableEdit, apply_edits, shell_lines, shell_named
+from cudafix.core.system.process import become
+from cudafix.tui.output.json_output import print_json
 from cudafix.tui.requests import runnable
-from cudafix.tui.views.json_output import print_json
 
 
 def env(options: Namespace) -> int:

@@ -4,9 +4,9 @@ import re
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
+from cudafix.core import data
 from cudafix.core.diagnosis.reading import Reading, Setting
-from cudafix.core.fact import Absent, known
+from cudafix.core.model.fact import Absent, known
 
 _ISOLATED = re.compile(
     r"pip-build-env|builds-v\d|build-env-|Installing build dependencies|requirements to build"
@@ -19,7 +19,7 @@ _RUN_DIRECTLY = re.compile(r"setup\.py egg_info|\(setup\.py\)|pip-setuptools-cal
 def refused_architecture(reading: Reading, setting: Setting) -> Reading:
     """nvcc refuses an architecture in the same words whether it is too old or too new for it."""
     arch = int(reading.fields["arch"][:4])
-    knowing = [release.version for release in tables.cuda_releases() if arch in release.archs]
+    knowing = [release.version for release in data.cuda_releases() if arch in release.archs]
     nvcc = Version(setting.stack.nvcc) if setting.stack.nvcc else None
     if _was_dropped(arch, knowing, nvcc):
         return reading.instead(
@@ -27,9 +27,9 @@ def refused_architecture(reading: Reading, setting: Setting) -> Reading:
             "nvcc {nvcc} no longer compiles for sm_{arch}",
             "This nvcc no longer compiles for sm_{arch}",
         )
-    generation = tables.generation(arch)
+    generation = data.generation(arch)
     first = knowing[0] if knowing else None
-    if generation and first == tables.cuda_releases()[0].version:
+    if generation and first == data.cuda_releases()[0].version:
         first = generation.first_cuda
     return reading.instead(
         "toolkit-too-old",
@@ -40,12 +40,12 @@ def refused_architecture(reading: Reading, setting: Setting) -> Reading:
 
 
 def _was_dropped(arch: int, knowing: list[Version], nvcc: Version | None) -> bool:
-    newest = tables.cuda_releases()[-1]
+    newest = data.cuda_releases()[-1]
     if not knowing:
         return arch < min(newest.archs)
     if nvcc and nvcc > knowing[-1]:
         return True
-    generation = tables.generation(arch)
+    generation = data.generation(arch)
     if nvcc and nvcc < knowing[0]:
         first = generation.first_cuda if generation else None
         return bool(first and nvcc >= first and arch < min(newest.archs))

@@ -2,8 +2,8 @@
 
 from cudafix.core.diagnosis.reading import Reading, Setting
 from cudafix.core.diagnosis.stack import dotted_cuda
-from cudafix.core.fact import Absent, known
-from cudafix.core.snapshot import NvmlState
+from cudafix.core.model.fact import Absent, known
+from cudafix.core.model.snapshot import NvmlState
 
 _CAUSE_OF_CODE = {
     "34": "cuda-library-shadowed",  # the toolkit's stub of libcuda was loaded

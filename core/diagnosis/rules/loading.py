@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
-from cudafix.core.compat import tables
+from cudafix.core import data
 from cudafix.core.diagnosis import subject
 from cudafix.core.diagnosis.reading import Reading, Setting
 from cudafix.core.diagnosis.stack import dotted_cuda
-from cudafix.core.fact import known
+from cudafix.core.model.fact import known
 
 _COMPANIONS = ("torchvision", "torchaudio", "torchtext")
 _OVERRIDE = "BNB_CUDA_VERSION"
@@ -52,7 +52,7 @@ def missing_cuda_library(reading: Reading, setting: Setting) -> Reading:
     if "bitsandbytes" in context[-1500:]:
         variable = _OVERRIDE if _OVERRIDE in setting.clue.before(8000) else ""
         return reading.with_fields(package="bitsandbytes", variable=variable)
-    majors = tables.cuda_majors_of_soname(reading.fields.get("library", ""))
+    majors = data.cuda_majors_of_soname(reading.fields.get("library", ""))
     torch_major = setting.stack.torch_cuda.partition(".")[0]
     if not majors or not torch_major or int(torch_major) in majors:
         return reading
@@ -114,4 +114,4 @@ def _torch_extension_wanting(majors: tuple[int, ...], setting: Setting) -> tuple
 
 def _soname(library: str, setting: Setting) -> str:
     major = setting.stack.torch_cuda.partition(".")[0]
-    return (tables.soname(library, int(major)) if major else None) or library
+    return (data.soname(library, int(major)) if major else None) or library

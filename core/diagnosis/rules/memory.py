@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cudafix.core.diagnosis.reading import Reading, Setting
 from cudafix.core.diagnosis.signatures import compiled
-from cudafix.core.units import human_size
+from cudafix.core.model.units import human_size
 
 _FIGURES = {
     "requested_bytes": r"(?:(?:tried|trying|fail) to allocate|allocating) {figure:size}",

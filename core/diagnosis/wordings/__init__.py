@@ -1,1 +1,1 @@
-"""What tools print, as data. docs/diagnosis.md describes the format."""
+"""What tools print, as data. docs/internals/diagnosis.md describes the format."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core import data
+from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.needs.architectures import refusal
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
@@ -32,7 +32,7 @@ def arch_variables_remedy(job: Job, cuda: Version | None, archs: tuple[int, ...]
     if not (edits := tuple(_edits(job.variables, refused, archs))):
         return NOTHING
     is_list = any(edit.name not in _FLAGS for edit in edits)
-    left_out = ", ".join(map(tables.dotted, sorted(refused)))
+    left_out = ", ".join(map(data.dotted, sorted(refused)))
     return Remedy(
         "set-arch-list",
         f"Take compute capability {left_out} out of {' and '.join(edit.name for edit in edits)}",
@@ -43,7 +43,7 @@ def arch_variables_remedy(job: Job, cuda: Version | None, archs: tuple[int, ...]
 
 
 def _foreseen(job: Job, cuda: Version | None) -> Iterator[tuple[int, Problem]]:
-    release = tables.cuda_release(cuda) if cuda else None
+    release = data.cuda_release(cuda) if cuda else None
     by_cmake = "cmake" in job.demands.programs and job.install is None
     for name in (*_ALWAYS_READ, *(_READ_BY_CMAKE if by_cmake else ())):
         value = job.variables.get(name, "")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables
-from cudafix.core.fact import known
+from cudafix.core import data
+from cudafix.core.model.fact import known
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
 
@@ -31,7 +31,7 @@ class ArchChoice:
 def arch_choice(job: Job, cuda: Version | None) -> ArchChoice:
     if not job.demands.cuda:
         return ArchChoice()
-    release = cuda and tables.cuda_release(cuda)
+    release = cuda and data.cuda_release(cuda)
     compilable = release.archs if release else None
     gpus, value = job.snapshot.hardware.capabilities, job.variables.get(_VARIABLE, "")
     if too_old := _gpu_too_old(job, gpus):
@@ -42,7 +42,7 @@ def arch_choice(job: Job, cuda: Version | None) -> ArchChoice:
     problem = _problem(job, value, compilable)
     if not problem and not _must_be_stated(job, value, archs):
         return ArchChoice(NOTHING, archs)
-    stated = ";".join(map(tables.dotted, archs)) + ("" if usable else "+PTX")
+    stated = ";".join(map(data.dotted, archs)) + ("" if usable else "+PTX")
     remedy = Remedy(
         "set-arch-list",
         f"Build for compute capability {stated.replace(';', ' and ')}",
@@ -60,7 +60,7 @@ def listed_archs(job: Job) -> tuple[int, ...]:
 def _cautions(job: Job, usable: tuple[int, ...]) -> Iterator[str]:
     if not usable:
         yield _NO_GPU_CAUTION
-    if dropped := [tables.dotted(arch) for arch in listed_archs(job) if arch not in usable]:
+    if dropped := [data.dotted(arch) for arch in listed_archs(job) if arch not in usable]:
         yield f"{_VARIABLE} also named {', '.join(dropped)}, which is left out."
 
 
@@ -75,8 +75,8 @@ def _gpu_too_old(job: Job, gpus: tuple[int, ...]) -> Remedy | None:
     if not gpus or max(gpus) >= oldest:
         return None
     title = (
-        f"This package needs compute capability {tables.dotted(oldest)}, "
-        f"and this GPU has {tables.dotted(max(gpus))}"
+        f"This package needs compute capability {data.dotted(oldest)}, "
+        f"and this GPU has {data.dotted(max(gpus))}"
     )
     return Remedy(
         "set-arch-list", "", (Problem("gpu-arch-unsupported", title),), blocked=f"{title}."
@@ -102,7 +102,7 @@ def _problem(job: Job, value: str, compilable: tuple[int, ...] | None) -> Proble
 
 def refusal(arch: int, compilable: tuple[int, ...], asked_by: str) -> Problem:
     cause = "toolkit-too-old" if arch > max(compilable, default=0) else "toolkit-too-new"
-    return Problem(cause, f"{asked_by} asks for {tables.dotted(arch)}, which this nvcc refuses")
+    return Problem(cause, f"{asked_by} asks for {data.dotted(arch)}, which this nvcc refuses")
 
 
 def _torch_sees_gpu(job: Job) -> bool:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables, toolchain
-from cudafix.core.fact import Absent, Fact, known
-from cudafix.core.plan import MakeLinks, Step
-from cudafix.core.snapshot import Compiler
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core import data
+from cudafix.core.frameworks import toolchain
+from cudafix.core.model.fact import Absent, Fact, known
+from cudafix.core.model.plan import MakeLinks, Step
+from cudafix.core.model.snapshot import Compiler
+from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.conda import NO_CONDA, conda_step
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
@@ -66,7 +67,7 @@ def _objections(job: Job, compiler: Compiler, cuda: Version | None) -> tuple[str
 
 
 def _cause(compiler: Compiler, cuda: Version | None) -> str:
-    release, version = cuda and tables.cuda_release(cuda), known(compiler.version)
+    release, version = cuda and data.cuda_release(cuda), known(compiler.version)
     newest = release and (release.gcc_max if compiler.family == "gcc" else release.clang_max)
     too_new = newest and version and version.major > newest
     return "host-compiler-too-new" if too_new else "host-compiler-too-old"

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from cudafix.core.compat import tables
-from cudafix.core.fact import known
-from cudafix.core.plan import Step, WriteFile
-from cudafix.core.sources.wrappers import cxx_wrapper, nvcc_wrapper
-from cudafix.core.variables import VariableEdit
+from cudafix.core import data
+from cudafix.core.machine.builds.wrappers import cxx_wrapper, nvcc_wrapper
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Step, WriteFile
+from cudafix.core.model.variables import VariableEdit
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.needs.architectures import overrules_archs, refusal
 from cudafix.fixes.builds.needs.compiler import CompilerChoice
@@ -38,7 +38,7 @@ def flags_remedy(
         return NOTHING
     aims = [f"as C++{job.standard}"] if old_standard else []
     if unfit_archs or narrow:
-        aims.append(f"for {' and '.join(map(tables.dotted, archs))} alone")
+        aims.append(f"for {' and '.join(map(data.dotted, archs))} alone")
     return Remedy(
         "override-build-flags",
         f"Compile {' and '.join(aims)}, whatever the package asks for",
@@ -64,7 +64,7 @@ def _standard_problem(job: Job) -> tuple[Problem, ...]:
 
 
 def _arch_problems(job: Job, toolkit: ToolkitChoice, explained: bool) -> Iterator[Problem]:
-    release = toolkit.version and tables.cuda_release(toolkit.version)
+    release = toolkit.version and data.cuda_release(toolkit.version)
     refused = sorted(job.demands.certain_archs - set(release.archs)) if release else []
     if release and refused:
         yield refusal(refused[0], release.archs, "setup.py")

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Argv, Step, WriteFile
-from cudafix.core.sources.command import InstallCommand, Tool
+from cudafix.core.machine.builds.command import InstallCommand, Tool
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Argv, Step, WriteFile
 from cudafix.fixes.builds.job import REINSTALLING, UPGRADING, Job, Part
 from cudafix.fixes.builds.releases import pinned_release
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy

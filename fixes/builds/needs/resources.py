@@ -1,9 +1,9 @@
 """Memory for the compilers that run side by side, and room for their temporary files."""
 
-from cudafix.core.fact import known
-from cudafix.core.plan import Prepare
-from cudafix.core.sources.demands import GIGABYTE
-from cudafix.core.units import human_size
+from cudafix.core.model.demands import GIGABYTE
+from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Prepare
+from cudafix.core.model.units import human_size
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
 

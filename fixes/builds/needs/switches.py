@@ -1,7 +1,7 @@
 """A package's own variables: one skips its download of a wheel, one leaves out its CUDA part."""
 
-from cudafix.core.request import Sources
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.model.request import Sources
+from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.releases import expected_release, may_have_wheel
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting

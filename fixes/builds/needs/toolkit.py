@@ -7,10 +7,11 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.compat import tables, toolchain
-from cudafix.core.fact import Absent, Unknown, known
-from cudafix.core.snapshot import Gpu, Snapshot, Toolkit
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core import data
+from cudafix.core.frameworks import toolchain
+from cudafix.core.model.fact import Absent, Unknown, known
+from cudafix.core.model.snapshot import Gpu, Snapshot, Toolkit
+from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.needs.architectures import listed_archs
 from cudafix.fixes.builds.own_toolkit import OwnToolkit, completed_toolkit, downloaded_toolkit
@@ -114,16 +115,16 @@ def _cause_of_unfit(job: Job, version: Version) -> str:
     wanted, glibc = _stack(job).torch_cuda, known(job.snapshot.host.glibc)
     if wanted and (wanted.major != version.major or job.demands.same_minor):
         return "toolkit-torch-mismatch"
-    if glibc and version < (tables.minimum_cuda_for_glibc(glibc) or version):
+    if glibc and version < (data.minimum_cuda_for_glibc(glibc) or version):
         return "system-headers-incompatible"
-    release = tables.cuda_release(version)
+    release = data.cuda_release(version)
     if release and any(gpu < min(release.archs) for gpu in _stack(job).hardware.capabilities):
         return "toolkit-too-new"
     return "toolkit-too-old"
 
 
 def _unlinkable(job: Job, toolkit: Toolkit) -> list[str]:
-    linked = [c.libraries[0] for c in tables.components() if c.name in job.demands.links]
+    linked = [c.libraries[0] for c in data.components() if c.name in job.demands.links]
     absent = [name for name in linked if not job.situation.builds.can_link(toolkit.root, name)]
     return [f"{name}.so" for name in ([] if toolkit.links_cudart else ["libcudart"]) + absent]
 

@@ -6,9 +6,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from cudafix.core.fact import known
-from cudafix.core.sources.recipes import build_requirement
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.data.recipes import build_requirement
+from cudafix.core.model.fact import known
+from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.conda import NO_CONDA, conda_step
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudafix.core.compat import tables
-from cudafix.core.compat.solver import Needs, Solution, solve
-from cudafix.core.fact import Absent, known
-from cudafix.core.plan import Check, Decline
-from cudafix.core.snapshot import Package, Snapshot
-from cudafix.core.sources.recipes import torch_components
+from cudafix.core import data
+from cudafix.core.data.recipes import torch_components
+from cudafix.core.frameworks.solver import Needs, Solution, solve
+from cudafix.core.model.fact import Absent, known
+from cudafix.core.model.plan import Check, Decline
+from cudafix.core.model.snapshot import Package, Snapshot
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy
 from cudafix.fixes.packages.pin_torch import plans_for
@@ -54,7 +54,7 @@ def _after(snapshot: Snapshot, solution: Solution) -> Snapshot:
     torch, target = solution.torch, known(snapshot.target)
     cuda, site = known(torch.cuda), target and target.install_folder
     packages = {**snapshot.packages, "torch": Package("torch", torch.version)}
-    for component in tables.components():
+    for component in data.components():
         if cuda and site and component.name in torch_components():
             name = component.wheel(cuda.major)
             packages[name] = Package(name, cuda, site / name)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from textual.app import ComposeResult
 
-from cudafix.core.outcome import FixStatus, Problem
-from cudafix.core.plan import Fix
+from cudafix.core.model.outcome import FixStatus, Problem
+from cudafix.core.model.plan import Fix
 from cudafix.tui.app.drawing.menu import Menu
 from cudafix.tui.app.drawing.pane import Pane
 from cudafix.tui.app.drawing.rows import Row

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cudafix.core.finding import NO_CAUSE, Confirmation, Finding
-from cudafix.core.outcome import Report, Verdict
+from cudafix.core.model.finding import NO_CAUSE, Confirmation, Finding
+from cudafix.core.model.outcome import Report, Verdict
 from cudafix.tui.app.drawing import phrases
 from cudafix.tui.app.drawing.pane import TextPane
 from cudafix.tui.app.drawing.rows import Row

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.widget import Widget
 
-from cudafix.core.plan import Fix
+from cudafix.core.model.plan import Fix
 from cudafix.tui.app.cause.options import FixesPane, advice_rows
 from cudafix.tui.app.cause.summary import SummaryPane
 from cudafix.tui.app.drawing.pane import TextPane

@@ -1,6 +1,6 @@
 """The questions that the app asks before something is lost or put back."""
 
-from cudafix.core.events import Cancel, ChooseRecovery, Intent, Quit, Recover, Undo
+from cudafix.core.model.events import Cancel, ChooseRecovery, Intent, Quit, Recover, Undo
 from cudafix.tui.app.dialogs.choice import Choice, ChoiceDialog
 from cudafix.tui.app.drawing.rows import Row
 

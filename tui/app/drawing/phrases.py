@@ -8,9 +8,9 @@ from pathlib import Path
 
 from textual.content import Content
 
-from cudafix.core.fact import Absent, Unknown
-from cudafix.core.outcome import CommandResult
-from cudafix.core.plan import Argv
+from cudafix.core.model.fact import Absent, Unknown
+from cudafix.core.model.outcome import CommandResult
+from cudafix.core.model.plan import Argv
 from cudafix.tui.app.drawing.text import BAD, GOOD, INFO, MUTED, WARN, text
 
 _SPINNER = "◐◓◑◒"

@@ -5,7 +5,7 @@ from typing import TypeAlias
 from textual.content import Content
 
 from cudafix.core.logs.text import printable
-from cudafix.core.redact import redact
+from cudafix.core.system.redact import redact
 
 BAD = "$text-error"
 GOOD = "$text-success"

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from cudafix.core.outcome import Attempt, FixStatus, Report
-from cudafix.core.plan import EditVariables, Install, MakeLinks, WriteFile
-from cudafix.core.variables import shell_lines
+from cudafix.core.model.outcome import Attempt, FixStatus, Report
+from cudafix.core.model.plan import EditVariables, Install, MakeLinks, WriteFile
+from cudafix.core.model.variables import shell_lines
 from cudafix.tui.app.drawing import phrases
 from cudafix.tui.app.drawing.rows import Row
 from cudafix.tui.app.drawing.text import BAD, CODE, GOOD, MUTED, WARN, Part, strong, text

@@ -2,7 +2,7 @@
 
 from textual.content import Content
 
-from cudafix.core.plan import Fix, Risk
+from cudafix.core.model.plan import Fix, Risk
 from cudafix.tui.app.drawing.text import GOOD, INFO, MUTED, WARN, joined, strong
 
 _LOOKS = {

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from cudafix.core.events import ApproveStep
-from cudafix.core.export import step_lines
-from cudafix.core.outcome import FixStatus, StepStatus
-from cudafix.core.plan import EditVariables, Install, Manual, PackageChange, Risk, Step
-from cudafix.core.units import human_size
-from cudafix.core.variables import Action, VariableEdit
+from cudafix.core.model.events import ApproveStep
+from cudafix.core.model.outcome import FixStatus, StepStatus
+from cudafix.core.model.plan import EditVariables, Install, Manual, PackageChange, Risk, Step
+from cudafix.core.model.units import human_size
+from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.tui.app.drawing import phrases
 from cudafix.tui.app.drawing.rows import BLANK, Row
 from cudafix.tui.app.drawing.text import (
@@ -25,6 +24,7 @@ from cudafix.tui.app.drawing.text import (
     text,
 )
 from cudafix.tui.app.state import State, Work
+from cudafix.tui.output.script import step_lines
 
 INDENT = " " * 5
 _WAITING = ("○", MUTED)

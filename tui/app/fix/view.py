@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.widget import Widget
 
-from cudafix.core.outcome import FixStatus
-from cudafix.core.plan import Fix, Risk
+from cudafix.core.model.outcome import FixStatus
+from cudafix.core.model.plan import Fix, Risk
 from cudafix.tui.app.drawing.pane import TextPane
 from cudafix.tui.app.drawing.phrases import counted
 from cudafix.tui.app.drawing.rows import Row

@@ -2,8 +2,8 @@
 
 from textual.content import Content
 
-from cudafix.core.fact import known
-from cudafix.core.snapshot import NvmlState, Snapshot
+from cudafix.core.model.fact import known
+from cudafix.core.model.snapshot import NvmlState, Snapshot
 from cudafix.tui.app.drawing import phrases
 from cudafix.tui.app.drawing.text import WARN, joined
 

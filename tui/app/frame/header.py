@@ -3,8 +3,8 @@
 from textual.content import Content
 from textual.style import Style
 
-from cudafix.core.fact import known
-from cudafix.core.outcome import Verdict
+from cudafix.core.model.fact import known
+from cudafix.core.model.outcome import Verdict
 from cudafix.tui.app.drawing import phrases
 from cudafix.tui.app.drawing.rows import Row
 from cudafix.tui.app.drawing.text import (

@@ -1,7 +1,7 @@
 """The lines above the keys: what is happening, what is being asked, and notices."""
 
-from cudafix.core.events import ApproveStep, Notice, Progress
-from cudafix.core.plan import Risk
+from cudafix.core.model.events import ApproveStep, Notice, Progress
+from cudafix.core.model.plan import Risk
 from cudafix.tui.app.drawing import phrases
 from cudafix.tui.app.drawing.rows import Row
 from cudafix.tui.app.drawing.text import (

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cudafix.core.execute.history import RunRecord, RunState
-from cudafix.core.units import human_size
+from cudafix.core.changes.history import RunRecord, RunState
+from cudafix.core.model.units import human_size
 from cudafix.tui.app.drawing.phrases import command_line, short_path
 from cudafix.tui.app.drawing.rows import Row
 from cudafix.tui.app.drawing.text import BAD, CODE, GOOD, INFO, MUTED, WARN, joined, text

@@ -1,6 +1,6 @@
 """Asks before a run is undone: the one chosen in the history, or else this one."""
 
-from cudafix.core.events import Intent
+from cudafix.core.model.events import Intent
 from cudafix.tui.app.dialogs.choice import ChoiceDialog
 from cudafix.tui.app.dialogs.questions import confirm_undo
 from cudafix.tui.app.display import Display

@@ -6,9 +6,9 @@ from textual import work
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from cudafix.core.errors import CudafixError
-from cudafix.core.execute.history import RunRecord, list_runs
-from cudafix.core.units import human_size
+from cudafix.core.changes.history import RunRecord, list_runs
+from cudafix.core.model.errors import CudafixError
+from cudafix.core.model.units import human_size
 from cudafix.tui.app.drawing.menu import Menu
 from cudafix.tui.app.drawing.pane import Pane, TextPane
 from cudafix.tui.app.drawing.phrases import counted

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from textual.content import Content
 
-from cudafix.core.finding import Evidence, Role
+from cudafix.core.model.finding import Evidence, Role
 from cudafix.tui.app.drawing.phrases import abridged, counted
 from cudafix.tui.app.drawing.text import BAD, INFO, MUTED, WARN, safe, strong
 from cudafix.tui.app.log.outline import Stretch

@@ -7,8 +7,8 @@ from itertools import chain
 from textual import work
 from textual.app import ComposeResult
 
-from cudafix.core.finding import Evidence, Role
 from cudafix.core.logs.index import LineIndex
+from cudafix.core.model.finding import Evidence, Role
 from cudafix.tui.app.dialogs.line import LineDialog
 from cudafix.tui.app.drawing.pane import Pane
 from cudafix.tui.app.drawing.phrases import counted

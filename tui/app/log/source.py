@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cudafix.core.finding import Evidence, Role
-from cudafix.core.outcome import LogFile
+from cudafix.core.model.finding import Evidence, Role
+from cudafix.core.model.outcome import LogFile
 from cudafix.tui.app.state import State
 
 

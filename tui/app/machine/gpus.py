@@ -8,9 +8,9 @@ from itertools import groupby
 
 from textual import work
 
-from cudafix.core.fact import known
-from cudafix.core.snapshot import Driver, Gpu, GpuProcess, Hardware
-from cudafix.core.units import human_size
+from cudafix.core.model.fact import known
+from cudafix.core.model.snapshot import Driver, Gpu, GpuProcess, Hardware
+from cudafix.core.model.units import human_size
 from cudafix.tui.app.drawing import phrases
 from cudafix.tui.app.drawing.pane import TextPane
 from cudafix.tui.app.drawing.rows import Row
@@ -63,7 +63,7 @@ class GpusPane(TextPane):
 
     @work
     async def _ask_driver(self) -> None:
-        from cudafix.core.probe.hardware import probe_hardware
+        from cudafix.core.machine.hardware import probe_hardware
 
         hardware = await to_thread(probe_hardware, os.environ)
         self._asking = False

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from textual import work
 
-from cudafix.core.fact import known
-from cudafix.core.loader.survey import Copy, LibrarySurvey, Resolution
-from cudafix.core.snapshot import Snapshot
+from cudafix.core.machine.libraries.survey import Copy, LibrarySurvey, Resolution
+from cudafix.core.model.fact import known
+from cudafix.core.model.snapshot import Snapshot
 from cudafix.tui.app.drawing.pane import TextPane
 from cudafix.tui.app.drawing.phrases import short_path
 from cudafix.tui.app.drawing.rows import Row

@@ -6,8 +6,8 @@ from pathlib import Path
 from packaging.version import Version
 from textual.content import Content
 
-from cudafix.core.fact import Absent, Fact, Unknown, known
-from cudafix.core.snapshot import Compiler, Snapshot, Target, Toolkit
+from cudafix.core.model.fact import Absent, Fact, Unknown, known
+from cudafix.core.model.snapshot import Compiler, Snapshot, Target, Toolkit
 from cudafix.tui.app.drawing.phrases import short_path, why_missing
 from cudafix.tui.app.drawing.rows import Row
 from cudafix.tui.app.drawing.text import BAD, CODE, GOOD, INFO, MUTED, STRONG, joined, strong, text

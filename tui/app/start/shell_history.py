@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from cudafix.core.redact import redact
+from cudafix.core.system.redact import redact
 
 _FILES = (".bash_history", ".zsh_history", ".local/share/fish/fish_history")
 _TAIL_BYTES = 256 * 1024

@@ -8,10 +8,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from cudafix.core.errors import BadInput
-from cudafix.core.folders import make_private, state_folder
-from cudafix.core.plan import Argv
-from cudafix.core.request import Request
+from cudafix.core.model.errors import BadInput
+from cudafix.core.model.plan import Argv
+from cudafix.core.model.request import Request
+from cudafix.core.system.folders import make_private, state_folder
 from cudafix.tui.requests import runnable
 
 _QUOTED = re.compile(r"'[^']*'|(\"(?:\\.|[^\"\\])*\")")

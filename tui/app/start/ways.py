@@ -5,9 +5,9 @@ from asyncio import to_thread
 from collections.abc import Callable
 from functools import partial
 
-from cudafix.core.errors import BadInput
-from cudafix.core.probe.target import other_environments
-from cudafix.core.request import Request
+from cudafix.core.machine.target import other_environments
+from cudafix.core.model.errors import BadInput
+from cudafix.core.model.request import Request
 from cudafix.tui.app.dialogs.paste import PasteDialog
 from cudafix.tui.app.display import Display
 from cudafix.tui.app.start import pickers, typed

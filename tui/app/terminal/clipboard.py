@@ -16,7 +16,7 @@ def screen_sequence(words: str) -> str:
 
 def copy_through_tmux(words: str, environ: Mapping[str, str]) -> None:
     """By default tmux ignores a program's OSC 52, but sends one for its own buffers."""
-    from cudafix.core.process import capture
+    from cudafix.core.system.process import capture
 
     # tmux reads a final semicolon as the end of its command.
     argument = words.removesuffix(";") + "\\;" if words.endswith(";") else words

@@ -1,0 +1,92 @@
+"""One run an environment. The kernel releases the lock however its holder ends."""
+
+import contextlib
+import dataclasses
+import errno
+import fcntl
+import json
+import os
+import socket
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from cudafix.core.changes.environment_folder import environment_folder
+from cudafix.core.model.errors import EnvironmentBusy
+from cudafix.core.system.folders import make_private
+
+FORMAT = 1
+# Asking who holds the lock takes it for a moment, which must not turn a real run away.
+_SECONDS_OF_PATIENCE = 0.5
+
+
+@dataclass(frozen=True)
+class Holder:
+    pid: int
+    host: str
+    command: str
+    run_id: str
+
+    def __str__(self) -> str:
+        doing = f", for `{self.command}`" if self.command else ""
+        return f"run {self.run_id} (pid {self.pid} on {self.host}{doing})"
+
+
+class EnvironmentLock:
+    """Locks a state file, which other hosts see, and the folder itself, which other users see."""
+
+    def __init__(self, prefix: Path, run_id: str, command: str) -> None:
+        path = make_private(environment_folder(prefix)) / "lock"
+        self._descriptors: list[int] = []
+        try:
+            self._take(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), prefix)
+            self._introduce(Holder(os.getpid(), socket.gethostname(), command, run_id))
+            if os.access(prefix, os.R_OK):
+                self._take(os.open(prefix, os.O_RDONLY), prefix)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+
+    def _take(self, descriptor: int, prefix: Path) -> None:
+        self._descriptors.append(descriptor)
+        deadline = time.monotonic() + _SECONDS_OF_PATIENCE
+        while not try_lock(descriptor):
+            if time.monotonic() > deadline:
+                self.close()
+                raise EnvironmentBusy(_busy_message(prefix))
+            time.sleep(0.02)
+
+    def _introduce(self, holder: Holder) -> None:
+        content = json.dumps({"format": FORMAT, **dataclasses.asdict(holder)}).encode()
+        with contextlib.suppress(OSError):  # undo has to work on a full disk
+            os.pwrite(self._descriptors[0], content, 0)
+            os.ftruncate(self._descriptors[0], len(content))
+
+
+def holder_of(prefix: Path) -> Holder | None:
+    try:
+        with open(environment_folder(prefix) / "lock", "rb") as file:
+            if try_lock(file.fileno(), fcntl.LOCK_SH):
+                return None
+            stored = json.load(file)
+            return Holder(*(stored[field.name] for field in dataclasses.fields(Holder)))
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except OSError as error:
+        # Any other error is from a filesystem with no locks, such as Lustre mounted without them.
+        return error.errno not in (errno.EAGAIN, errno.EACCES)
+    return True
+
+
+def _busy_message(prefix: Path) -> str:
+    holder = holder_of(prefix) or "another user's cudafix"
+    return f"{prefix} is held by {holder}: wait for it to end"

@@ -1,0 +1,151 @@
+"""One run on one environment: the fixes tried on it, each of which can be taken back."""
+
+import contextlib
+import importlib
+import os
+import pkgutil
+import shlex
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from cudafix import core
+from cudafix.core.changes import history, journal, package_changes
+from cudafix.core.changes.lock import EnvironmentLock
+from cudafix.core.changes.run_log import FixStage, RunLog, runs_folder
+from cudafix.core.changes.step_command import StepRunner
+from cudafix.core.changes.steps import Performer
+from cudafix.core.changes.undo.forecast import forecast_command
+from cudafix.core.changes.undo.reversible import reversible, seal_open_change
+from cudafix.core.changes.undo.rollback import Rollback
+from cudafix.core.changes.undo.scope import scope_of_environment
+from cudafix.core.model.errors import CudafixError, RollbackIncomplete
+from cudafix.core.model.outcome import FixStatus, StepResult, StepStatus, Verdict
+from cudafix.core.model.plan import Argv, Install, PackageChange, Plan, Prepare, Step
+from cudafix.core.model.snapshot import Target
+from cudafix.core.system import process
+from cudafix.core.system.redact import redact, redact_words
+
+
+class Run:
+    """Holds the environment's lock until `finish`. It has no journal until its first fix."""
+
+    def __init__(
+        self, run_id: str, target: Target, began: journal.RunBegan, lock: EnvironmentLock
+    ) -> None:
+        self.id = run_id
+        self._target = target
+        self._began = began
+        self._lock = lock
+        self._log: RunLog | None = None
+
+    @classmethod
+    def begin(cls, target: Target, command: Argv, cwd: Path) -> "Run":
+        """Raises EnvironmentBusy, naming the holder."""
+        run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        prefix = target.prefix.resolve()
+        shown = redact_words(command)
+        began = journal.RunBegan(time.time_ns(), str(prefix), shown, str(cwd), os.urandom(8).hex())
+        if prefix in (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()):
+            _import_everything()
+        with _as_one_line("the run could not be started"):
+            return cls(run_id, target, began, EnvironmentLock(prefix, run_id, shlex.join(shown)))
+
+    @property
+    def changed(self) -> bool:
+        """Whether `cudafix undo` would have something to put back."""
+        return self._log is not None and self._log.in_effect
+
+    def begin_fix(self, cause: str, plan: Plan) -> None:
+        history.require_settled(self._target.prefix)
+        with _as_one_line("the journal could not be written"):
+            self._log = self._log or RunLog.create(runs_folder() / self.id, self._began)
+            self._log.append(journal.FixBegan(time.time_ns(), cause, plan.id, redact(plan.title)))
+
+    def resolve_changes(self, step: Install) -> tuple[PackageChange, ...]:
+        return package_changes.expected_changes(step, self._target)
+
+    def perform(
+        self, step: Step, *, environ: Mapping[str, str], output: Path, control: process.Control
+    ) -> StepResult:
+        """A failure is a result, after which the caller rolls the fix back."""
+        log = self._open_log()
+        started = time.monotonic()
+        runner = StepRunner(Path(self._began.cwd), environ, output, control)
+        fills = str(step.folder) if isinstance(step, Prepare) else ""
+        try:
+            log.append(journal.StepBegan(redact(step.title), fills))
+            with process.marked(self._began.mark):
+                result = Performer(log, self._target, runner).perform(step)
+        except (CudafixError, OSError) as error:
+            status = StepStatus.CANCELLED if control.cancelled else StepStatus.FAILED
+            result = StepResult(status, reason=_one_line(error))
+        with contextlib.suppress(OSError):  # recovery does not depend on this entry
+            log.append(journal.StepEnded(result.status.value))
+        seconds = time.monotonic() - started
+        return replace(result, seconds=seconds, output=output if output.exists() else None)
+
+    @contextlib.contextmanager
+    def guard(self, title: str) -> Iterator[None]:
+        """Whatever changes in the environment meanwhile becomes part of the current fix."""
+        log = self._open_log()
+        log.append(journal.StepBegan(redact(title)))
+        scope = scope_of_environment(self._target, Path(self._began.cwd))
+        forecast = forecast_command(self._began.command, self._target, os.environ)
+        with reversible(log, scope, forecast), process.marked(self._began.mark):
+            yield
+        log.append(journal.StepEnded(StepStatus.DONE.value))
+
+    def keep_fix(self, status: FixStatus = FixStatus.PROGRESS) -> None:
+        log = self._open_log()
+        seal_open_change(log)
+        log.append(journal.FixKept(status.value))
+
+    def roll_back_fix(self, status: FixStatus = FixStatus.FAILED) -> None:
+        """The newest fix that is still in place. Raises RollbackIncomplete."""
+        log = self._log
+        in_place = [f for f in log.fixes if f.stage is not FixStage.ROLLED_BACK] if log else []
+        if not (log and in_place):
+            return
+        try:
+            Rollback(log, in_place[-1:], after_crash=False).perform(status.value, lambda _: None)
+        except (CudafixError, OSError) as error:
+            raise RollbackIncomplete(_one_line(error)) from error
+
+    def finish(self, verdict: Verdict) -> None:
+        """Releases the environment. A fix still open is left for the next start to offer."""
+        if self._log:
+            with contextlib.suppress(OSError):
+                self._log.append(journal.RunEnded(verdict.value))
+                if not self._log.in_effect:
+                    self._log.release_reserve()
+        self._lock.close()
+
+    def _open_log(self) -> RunLog:
+        if not (self._log and self._log.fixes and self._log.fixes[-1].stage is FixStage.OPEN):
+            raise RuntimeError("no fix has begun")
+        return self._log
+
+
+def _import_everything() -> None:
+    """The run is about to change the files that a later import would read."""
+    names = [module.name for module in pkgutil.walk_packages(core.__path__, f"{core.__name__}.")]
+    for name in ("ctypes", "encodings.cp437", "sh", *names):
+        importlib.import_module(name)
+
+
+def _one_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        path = error.filename2 or error.filename
+        return redact(f"{error.strerror}: {path}" if path else error.strerror)
+    return redact(str(error))
+
+
+@contextlib.contextmanager
+def _as_one_line(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CudafixError(f"{what}: {_one_line(error)}") from error

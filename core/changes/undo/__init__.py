@@ -1,0 +1,1 @@
+"""Backing up files before a change, and putting them back."""

@@ -1,0 +1,142 @@
+"""CUDA releases, and the components that a toolkit is made of."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from packaging.version import Version
+
+from cudafix.core.data.files import table
+
+_SHARED_FOLDER_FROM = 13
+
+
+@dataclass(frozen=True)
+class CudaRelease:
+    version: Version  # major.minor
+    driver: str
+    gcc_min: int | None
+    gcc_max: int
+    clang_max: int | None
+    archs: tuple[int, ...]
+    wheel_release: str  # of the cuda-toolkit package; empty where there is none
+
+    @property
+    def driver_branch(self) -> int:
+        return int(self.driver.partition(".")[0])
+
+
+@dataclass(frozen=True)
+class Component:
+    name: str
+    headers: tuple[str, ...]
+    libraries: tuple[str, ...]  # as libcublas
+    extra: str  # of the cuda-toolkit package
+    conda: str
+    apt: str  # in NVIDIA's repository, with {major} and {minor} to fill in
+    debian: str
+    wheel_stem: str
+    old_wheel_stem: str
+    old_folder: str
+    always_suffixed: bool
+
+    def wheel(self, major: int) -> str:
+        if self._shares_folder(major):
+            return self.wheel_stem
+        return f"{self.old_wheel_stem}-cu{major}"
+
+    def folder(self, major: int) -> str:
+        """Where the wheel puts include/ and lib/, below site-packages."""
+        return f"nvidia/cu{major}" if self._shares_folder(major) else f"nvidia/{self.old_folder}"
+
+    def _shares_folder(self, major: int) -> bool:
+        return major >= _SHARED_FOLDER_FROM and not self.always_suffixed
+
+
+@cache
+def cuda_releases() -> tuple[CudaRelease, ...]:
+    """Oldest first."""
+    return tuple(
+        CudaRelease(
+            Version(row["version"]),
+            row["driver"],
+            row.get("gcc_min"),
+            row["gcc_max"],
+            row.get("clang_max"),
+            tuple(row["archs"]),
+            row.get("wheel_release", ""),
+        )
+        for row in table("cuda")["releases"]
+    )
+
+
+def cuda_release(version: Version) -> CudaRelease | None:
+    wanted = (version.major, version.minor)
+    return next((each for each in cuda_releases() if each.version.release == wanted), None)
+
+
+def cuda_of_driver(driver: str) -> Version | None:
+    """The newest known CUDA that a driver such as 535.54.03, or 535, fully supports."""
+    branch = driver.partition(".")[0]
+    if not branch.isdecimal():
+        return None
+    supported = [each.version for each in cuda_releases() if each.driver_branch <= int(branch)]
+    return max(supported, default=None)
+
+
+def minimum_driver(cuda: Version) -> int | None:
+    """The oldest branch that runs `cuda`: any driver of a major runs all of its minors."""
+    first = cuda_release(Version(f"{cuda.major}.0"))
+    return first.driver_branch if first else None
+
+
+def minimum_cuda_for_glibc(glibc: Version) -> Version | None:
+    rows = table("cuda")["glibc_floors"]
+    floors = [Version(row["cuda"]) for row in rows if glibc >= Version(row["glibc"])]
+    return max(floors, default=None)
+
+
+@cache
+def components() -> tuple[Component, ...]:
+    return tuple(
+        Component(
+            row["name"],
+            tuple(row.get("headers", ())),
+            tuple(row.get("libraries", ())),
+            row.get("extra", ""),
+            row.get("conda", ""),
+            row.get("apt", ""),
+            row.get("debian", ""),
+            row["wheel"],
+            row.get("old_wheel", row["wheel"]),
+            row.get("folder", row["name"]),
+            row.get("suffixed", False),
+        )
+        for row in table("cuda")["components"]
+    )
+
+
+def component_of_header(header: str) -> Component | None:
+    """A listed header, or another in a listed one's folder: thrust/sort.h is cccl's."""
+    top = header.partition("/")[0]
+    for component in components():
+        if any(listed.partition("/")[0] == top for listed in component.headers):
+            return component
+    return None
+
+
+def component_of_library(library: str) -> Component | None:
+    """Takes libcublas.so.12, libcublas, cublas, or a part such as libcudnn_ops.so.9."""
+    stem = "lib" + library.partition(".")[0].removeprefix("lib")
+    for component in components():
+        if any(stem == name or stem.startswith(f"{name}_") for name in component.libraries):
+            return component
+    return None
+
+
+def cuda_majors_of_soname(name: str) -> tuple[int, ...]:
+    return tuple(int(major) for major, names in table("cuda")["sonames"].items() if name in names)
+
+
+def soname(library: str, major: int) -> str | None:
+    names: list[str] = table("cuda")["sonames"].get(str(major), [])
+    return next((name for name in names if name.startswith(f"{library}.so")), None)

@@ -1,0 +1,50 @@
+"""Packages that were installed with their CUDA build skipped."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cudafix.core.data.recipes import Recipe, recipes
+from cudafix.core.diagnosis.causes import make_finding
+from cudafix.core.machine.libraries.survey import LibrarySurvey
+from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.snapshot import Package, Snapshot
+from cudafix.core.system.reading import names_in
+
+
+def missing_compiled_parts(survey: LibrarySurvey) -> Iterator[Finding]:
+    snapshot = survey.snapshot
+    torch = known(snapshot.torch)
+    if not snapshot.probed or (torch and torch.variant.startswith("rocm")):
+        return  # on AMD's GPUs they can run on Triton alone
+    for recipe in recipes():
+        package = snapshot.packages.get(recipe.name)
+        if package and _must_be_compiled(recipe, package):
+            module = recipe.modules[0]
+            if not _is_present(module, snapshot, package):
+                yield make_finding(
+                    "extension-not-built",
+                    f"{package.name} {package.version} is installed without its compiled {module}",
+                    {
+                        "package": package.name,
+                        "package_version": str(package.version),
+                        "module": module,
+                    },
+                )
+
+
+def _must_be_compiled(recipe: Recipe, package: Package) -> bool:
+    """Only a switch leaves these without kernels. Others, and later releases, may need none."""
+    is_known = recipe.newest is not None and package.version <= recipe.newest
+    from_a_branch = package.source.startswith("git+") and package.version == recipe.newest
+    return bool(recipe.modules and recipe.demands.skip_switches) and is_known and not from_a_branch
+
+
+def _is_present(module: str, snapshot: Snapshot, package: Package) -> bool:
+    """flash-attn 1 and its forks name the module differently, so any compiled one will do."""
+    if any(extension.package == package.name for extension in snapshot.extensions):
+        return True
+    target = known(snapshot.target)
+    folders = [package.metadata_folder.parent, *(target.import_path if target else ())]
+    folders += [Path(package.source)] if package.editable else []
+    return any(name.partition(".")[0] == module for f in folders for name in names_in(f))

@@ -1,0 +1,73 @@
+"""What must move to stay with a given torch, and what cannot."""
+
+from dataclasses import dataclass, field
+
+from cudafix.core.frameworks import bitsandbytes, bound_wheels, companions, numpy_abi
+from cudafix.core.frameworks.dependents import describe_need, unmet_by
+from cudafix.core.frameworks.platform import Platform
+from cudafix.core.frameworks.violation import Violation
+from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.model.fact import known
+from cudafix.core.model.snapshot import Snapshot, Torch
+
+_JUDGED_ELSEWHERE = ("torch", "torchvision", "torchaudio", *bound_wheels.BOUND)
+
+
+@dataclass
+class Followers:
+    wheels: list[Wheel] = field(default_factory=list)
+    stranded: list[str] = field(default_factory=list)  # no wheel of theirs fits this torch
+    unmet: list[str] = field(default_factory=list)  # declared requirements, which may be too strict
+    rebuilds: list[str] = field(default_factory=list)
+
+    def follow(self, violation: Violation | None, wheel: Wheel | None) -> None:
+        if violation and wheel:
+            self.wheels.append(wheel)
+        elif violation:
+            self.stranded.append(violation.title)
+
+
+def followers_of(
+    snapshot: Snapshot, torch: Torch, platform: Platform, *, ordinary_only: bool
+) -> Followers:
+    found = Followers()
+    for companion in snapshot.companions:
+        if violation := companions.companion_violation(snapshot, companion, torch, platform):
+            wheels = companions.matching_wheels(companion.name, torch, platform)
+            reachable = (each for each in wheels if each.ordinary or not ordinary_only)
+            found.follow(violation, next(reachable, None))
+    # vllm has too many requirements of its own to be moved in passing: torch follows it instead.
+    found.follow(bound_wheels.bound_violation(snapshot, "vllm", torch), None)
+    if violation := bound_wheels.bound_violation(snapshot, "xformers", torch):
+        found.follow(violation, bound_wheels.matching_wheel("xformers", torch, platform))
+    if violation := bitsandbytes.missing_binary(snapshot, torch):
+        release = bitsandbytes.nearest_release(snapshot, torch)
+        found.follow(violation, Wheel(bitsandbytes.NAME, release) if release else None)
+    numpy_1 = numpy_abi.LAST_NUMPY_1 if numpy_abi.has_last_numpy_1(platform) else None
+    found.follow(numpy_abi.numpy_violation(snapshot, torch), numpy_1)
+    return found
+
+
+def add_side_effects(found: Followers, snapshot: Snapshot, torch: Torch, moved: bool) -> None:
+    """Name the requirements and the compiled extensions that the moves leave behind."""
+    moves = [Wheel("torch", torch.version), *found.wheels] if moved else found.wheels
+    settled = {*_JUDGED_ELSEWHERE, *(wheel.name for wheel in moves)}
+    for wheel in moves:
+        for asker, wanted in unmet_by(snapshot, wheel.name, wheel.version).items():
+            if asker not in settled or (asker == "vllm" and wheel.name != "torch"):
+                found.unmet.append(describe_need(snapshot, asker, wheel.name, wanted))
+    if moved:
+        followed = {"torch", *(each.name for each in snapshot.companions)}
+        followed.update(wheel.name for wheel in moves)
+        found.rebuilds = sorted(_left_behind(snapshot, torch) - followed)
+
+
+def _left_behind(snapshot: Snapshot, torch: Torch) -> set[str]:
+    before, cuda = known(snapshot.torch), known(torch.cuda)
+    same_series = before is not None and before.version.release[:2] == torch.version.release[:2]
+    return {
+        extension.package or extension.module
+        for extension in snapshot.extensions
+        if extension.links_torch
+        and (not same_series or known(extension.cuda_major) not in (None, cuda and cuda.major))
+    }

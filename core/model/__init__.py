@@ -1,0 +1,1 @@
+"""Frozen values that every layer shares: facts, the machine, findings, plans and events."""

@@ -1,0 +1,105 @@
+"""How a run, and each fix in it, came out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudafix.core.model.finding import Diagnosis, Finding
+from cudafix.core.model.plan import Argv, Fix, PackageChange
+from cudafix.core.model.variables import VariableEdit
+
+if TYPE_CHECKING:  # loaded after the app's first frame
+    from cudafix.core.model.snapshot import Snapshot
+
+
+class Verdict(str, Enum):
+    HEALTHY = "healthy"
+    FAILING = "failing"
+    FIXED = "fixed"
+
+
+class StepStatus(str, Enum):
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    NOT_RUN = "not-run"  # a dry run, or a check that cannot run here
+
+
+@dataclass(frozen=True)
+class StepResult:
+    status: StepStatus
+    seconds: float = 0
+    reason: str = ""
+    changes: tuple[PackageChange, ...] = ()  # what really changed
+    output: Path | None = None
+
+
+class FixStatus(str, Enum):
+    FIXED = "fixed"  # kept: the command passes
+    PROGRESS = "progress"  # kept: its cause is gone and another showed
+    UNVERIFIED = "unverified"  # kept: its own check passed, and there is no command to replay
+    DID_NOT_HELP = "did-not-help"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    DRY_RUN = "dry-run"
+
+    @property
+    def kept(self) -> bool:
+        return self in (FixStatus.FIXED, FixStatus.PROGRESS, FixStatus.UNVERIFIED)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    cause: str
+    fix: Fix
+    status: FixStatus
+    steps: tuple[StepResult, ...] = ()
+    reason: str = ""
+    rolled_back: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A finding with what can be done about it."""
+
+    finding: Finding
+    fixes: tuple[Fix, ...] = ()  # best first
+    declined: tuple[str, ...] = ()  # why other fixes do not apply
+
+
+@dataclass(frozen=True)
+class LogFile:
+    name: str  # as the user gave it
+    path: Path  # UTF-8, with the line numbers of the user's file
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    argv: Argv
+    status: int  # negative for a signal
+    seconds: float
+    timed_out: bool = False
+    cancelled: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    problems: tuple[Problem, ...] = ()  # open first; after a fix, also those resolved
+    diagnosis: Diagnosis = Diagnosis()  # of `logs`
+    logs: tuple[LogFile, ...] = ()
+    snapshot: "Snapshot | None" = None
+    attempts: tuple[Attempt, ...] = ()
+    last_replay: CommandResult | None = None
+    command: Argv = ()  # differs from the request's when a fix changed it
+    command_variables: Mapping[str, str] = field(default_factory=dict)
+    variable_edits: tuple[VariableEdit, ...] = ()  # that the user's current shell still lacks
+    run_id: str = ""  # for undo; empty when nothing was changed
+    dry_run: bool = False
+    cannot_apply: str = ""  # why no fix may be applied: --no-probe, a log from elsewhere
+    notes: tuple[str, ...] = ()
+    rollback_incomplete: bool = False
+    interrupted: bool = False
+    prebuilt_wheel_fits: bool | None = None  # stated by a prediction alone

@@ -1,0 +1,167 @@
+"""A fix as data: typed steps with argument lists. There is no shell step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from pathlib import Path
+from typing import TypeAlias
+
+from cudafix.core.model.variables import VariableEdit
+
+Argv: TypeAlias = tuple[str, ...]
+
+CHECK_CANNOT_RUN = 77
+
+
+@dataclass(frozen=True)
+class PackageChange:
+    name: str
+    before: str = ""  # empty when added
+    after: str = ""  # empty when removed
+    download_bytes: int = 0  # 0 when unknown
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """A download or a build. It writes only in `folder`, which the executor creates."""
+
+    title: str
+    argv: Argv
+    folder: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    cwd: Path | None = None
+    fresh: bool = False  # empty `folder` first
+    timeout: float | None = None
+    space_needed: int = 0
+
+
+@dataclass(frozen=True)
+class Install:
+    """A command that changes the target's packages. The executor first saves what undo needs."""
+
+    title: str
+    argv: Argv
+    changes: tuple[PackageChange, ...] = ()
+    wheel_folder: Path | None = None  # where earlier steps put the wheels that it installs
+    variables: Mapping[str, str] = field(default_factory=dict)
+    cwd: Path | None = None
+    also_changes: tuple[Path, ...] = ()  # files outside the environment: a manifest, a lock file
+
+
+@dataclass(frozen=True)
+class EditVariables:
+    """Saved for the environment and added to its activation."""
+
+    title: str
+    edits: tuple[VariableEdit, ...]
+
+
+@dataclass(frozen=True)
+class WriteFile:
+    title: str
+    path: Path
+    content: str
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class MakeLinks:
+    title: str
+    links: tuple[tuple[Path, Path], ...]  # (link, what it points to)
+
+
+@dataclass(frozen=True)
+class ClearCache:
+    """Remove entries of a cache that refills itself: pip's, uv's or torch's JIT builds."""
+
+    title: str
+    paths: tuple[Path, ...] = ()
+    argv: Argv = ()  # the cache's own command, where it has one
+
+
+@dataclass(frozen=True)
+class ChangeCommand:
+    """From here on, replay this instead of the user's command."""
+
+    title: str
+    argv: Argv
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A quick test of the repaired part. It exits with CHECK_CANNOT_RUN where it cannot tell."""
+
+    title: str
+    argv: Argv
+    variables: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = 300
+
+
+@dataclass(frozen=True)
+class Manual:
+    """For the user to do. It is shown and never run."""
+
+    title: str
+    argv: Argv = ()
+    text: str = ""  # a change to a file or to code, or lines that need a shell
+
+
+Step: TypeAlias = (
+    Prepare
+    | Install
+    | EditVariables
+    | WriteFile
+    | MakeLinks
+    | ClearCache
+    | ChangeCommand
+    | Check
+    | Manual
+)
+
+
+class Extent(IntEnum):
+    """How much a plan changes. The least comes first."""
+
+    SETTING = 1
+    WHEEL = 2
+    TORCH = 3
+    BUILD = 4
+    SYSTEM = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str  # public, and shared by plans of one kind: pin-torch
+    title: str
+    steps: tuple[Step, ...]
+    extent: Extent
+    why: str = ""
+    cautions: tuple[str, ...] = ()  # what it cannot keep, and what is unknown
+
+    @property
+    def key(self) -> str:
+        """Tells two plans of one kind apart, so that none is tried twice."""
+        return f"{self.id}: {self.title}"
+
+
+@dataclass(frozen=True)
+class Decline:
+    """Why a planner that knows this cause has no plan here."""
+
+    reason: str
+
+
+class Risk(str, Enum):
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+    MANUAL = "manual"
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A plan with the risk that its steps carry on this target."""
+
+    plan: Plan
+    risk: Risk
+    risk_reason: str = ""

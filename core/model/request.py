@@ -1,0 +1,37 @@
+"""What the user asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cudafix.core.model.plan import Argv
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where packages may come from, beyond the user's own pip, uv and conda settings."""
+
+    torch_index: str = "https://download.pytorch.org/whl"  # holds cu126/, cpu/, ...
+    code_host: str = "https://github.com"  # holds OWNER/NAME and its releases
+    packages: Mapping[str, str] = field(default_factory=dict)  # name to folder or git URL
+
+
+@dataclass(frozen=True)
+class Request:
+    cwd: Path
+    command: Argv = ()
+    logs: tuple[str, ...] = ()
+    python: Path | None = None
+    probe: bool = True
+    dry_run: bool = False
+    yes: bool = False
+    unsafe: bool = False
+    interactive: bool = False  # someone can answer questions and type into the command
+    verbose: bool = False  # replay with the options that make tools say why they fail
+    deep: bool = False  # the machine check also imports the stack and runs a kernel
+    verify: Argv = ()
+    timeout: float | None = None
+    sources: Sources = Sources()
+    # For planning where the hardware is not: an image build, a login node.
+    assume_gpu: str = ""
+    assume_driver: str = ""

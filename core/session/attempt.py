@@ -1,0 +1,125 @@
+"""A session's hold on its environment: the lock, the journal, and what earlier runs left.
+
+The executor is imported late, so that a session that changes nothing starts fast.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from cudafix.core.model.errors import CudafixError
+from cudafix.core.model.events import ChooseRecovery, Notice, Recover
+from cudafix.core.model.fact import Absent, Unknown, known
+from cudafix.core.model.outcome import Verdict
+from cudafix.core.model.request import Request
+from cudafix.core.session.channel import Exchange
+from cudafix.core.session.observe import Examiner
+from cudafix.core.system.folders import state_folder
+from cudafix.core.system.redact import HIDDEN
+
+if TYPE_CHECKING:
+    from cudafix.core.changes.history import RunRecord
+    from cudafix.core.session.repair import Repairer
+
+
+class Custody:
+    def __init__(self, examiner: Examiner, exchange: Exchange) -> None:
+        self.run_id = ""
+        self.obstacle = ""  # why nothing can be applied
+        self._examiner = examiner
+        self._exchange = exchange
+        self._repairer: Repairer | None = None
+        self._held = False
+        if isinstance(examiner.target, Absent | Unknown):
+            self.obstacle = f"There is no environment to change: {examiner.target.reason}"
+
+    @property
+    def rollback_incomplete(self) -> bool:
+        return bool(self._repairer and self._repairer.rollback_incomplete)
+
+    def recover(self, request: Request) -> Request | None:
+        """Deal with runs that died halfway. Returns the request that finishes one, if wanted."""
+        target = known(self._examiner.target)
+        if not (target and state_folder().exists()):
+            return None
+        from cudafix.core.changes.lock import holder_of
+
+        if holder := holder_of(target.prefix):
+            text = f"Run {holder.run_id} (pid {holder.pid} on {holder.host}) holds this environment"
+            if not request.yes:
+                self._exchange.emit(Notice(f"{text}, so it may be half changed.", warning=True))
+            return None
+        from cudafix.core.changes.history import interrupted_runs
+
+        for record in interrupted_runs(target.prefix):
+            if finishing := self._recover_one(record, request):
+                return finishing
+        return None
+
+    def take(self, request: Request) -> "Repairer":
+        """Raises EnvironmentBusy, naming the holder."""
+        from cudafix.core.changes.run import Run
+        from cudafix.core.session.repair import Repairer
+
+        target = known(self._examiner.target)
+        if not target:
+            raise CudafixError(self.obstacle)
+        if not (self._held and self._repairer):
+            run = Run.begin(target, request.command, request.cwd)
+            self._repairer = Repairer(run, self._examiner, self._exchange)
+            self._held = True
+        return self._repairer
+
+    def note_change(self) -> None:
+        run = self._repairer.run if self._repairer else None
+        if run and (run.changed or run.id == self.run_id):
+            self.run_id = run.id if run.changed else ""
+
+    def release(self, verdict: Verdict) -> None:
+        if self._held and self._repairer:
+            self._held = False
+            self._repairer.run.finish(verdict)
+
+    def undo(self, run_id: str) -> bool:
+        """True if the run that was undone is this session's own."""
+        from cudafix.core.changes.history import undo
+
+        target = known(self._examiner.target)
+        record = undo(run_id or self.run_id, self._exchange.emit, target.prefix if target else None)
+        self._exchange.emit(Notice(f"Run {record.id} is undone."))
+        own = record.id == self.run_id
+        if own:
+            self.run_id, self._repairer = "", None
+        return own
+
+    def _recover_one(self, record: "RunRecord", request: Request) -> Request | None:
+        from cudafix.core.changes import history
+
+        emit = self._exchange.emit
+        story = f"Run {record.id} was interrupted. {record.description}"
+        answer = None
+        if request.interactive and not request.dry_run:
+            answer = self._exchange.ask(ChooseRecovery(record.id, story))
+        elif request.yes and not request.dry_run:
+            emit(Notice(f"{story} Its unfinished fix is rolled back first.", warning=True))
+            history.recover(record.id, emit)
+            return _finishing(record, request) if not (request.command or request.logs) else None
+        if not isinstance(answer, Recover):
+            self.obstacle = (
+                f"{story} `cudafix undo --yes` rolls it back, and `cudafix --yes` finishes it."
+            )
+            emit(Notice(self.obstacle, warning=True))
+            return None
+        if answer.finish:
+            history.recover(record.id, emit)
+            return _finishing(record, request)
+        history.undo(record.id, emit)
+        emit(Notice(f"Run {record.id} is rolled back."))
+        return None
+
+
+def _finishing(record: "RunRecord", request: Request) -> Request:
+    # The journal keeps no secrets, so a command that had one cannot be run from it.
+    usable = record.cwd.is_dir() and not any(HIDDEN in word for word in record.command)
+    if record.command and usable:
+        request = replace(request, command=record.command, cwd=record.cwd, logs=())
+    return replace(request, yes=True)

@@ -1,0 +1,50 @@
+"""Everything that a planner may look at."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.plan import Argv, Decline, Plan
+from cudafix.core.model.request import Sources
+from cudafix.core.model.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from cudafix.core.machine.builds.survey import BuildSurvey
+    from cudafix.core.machine.libraries.survey import LibrarySurvey
+
+
+@dataclass(frozen=True)
+class Situation:
+    finding: Finding
+    snapshot: Snapshot
+    cache: Path  # cudafix's own folder for downloads, builds and toolkits
+    cwd: Path = Path()
+    command: Argv = ()  # as changed by earlier fixes; empty for a saved log
+    command_variables: Mapping[str, str] = field(default_factory=dict)
+    sources: Sources = Sources()
+
+    @cached_property
+    def libraries(self) -> "LibrarySurvey":
+        """Read-only look-ups that are too slow to be in every snapshot."""
+        from cudafix.core.machine.libraries.survey import LibrarySurvey
+
+        return LibrarySurvey(self.snapshot, self.cwd)
+
+    @cached_property
+    def builds(self) -> "BuildSurvey":
+        from cudafix.core.machine.builds.survey import BuildSurvey
+
+        return BuildSurvey(self.snapshot, self.cwd)
+
+
+@dataclass(frozen=True)
+class Planner:
+    causes: frozenset[str]
+    plan: Callable[[Situation], "Planned"]
+
+
+# Best first. No plans means that there is nothing for this planner to do.
+Planned: TypeAlias = Sequence[Plan] | Decline

@@ -1,0 +1,81 @@
+"""What a session has seen and tried, and the report that follows from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.outcome import Attempt, FixStatus, Problem, Verdict
+from cudafix.core.model.plan import Fix, Risk
+from cudafix.core.session.observation import Observation, new_faults
+
+
+@dataclass
+class Ledger:
+    first: Observation
+    latest: Observation
+    problems: tuple[Problem, ...] = ()  # the open ones, planned against `latest`
+    mended: list[Problem] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.latest.failures:
+            return Verdict.FAILING
+        return Verdict.FIXED if self.mended else Verdict.HEALTHY
+
+    @property
+    def side_effects(self) -> tuple[Finding, ...]:
+        """Faults of the machine that were not there before the fixes."""
+        if not self.mended:
+            return ()
+        return new_faults(self.latest.machine_findings, self.first.machine_findings)
+
+    @property
+    def open_findings(self) -> tuple[Finding, ...]:
+        if self.latest.failures:
+            return self.latest.failures + self.latest.other_faults
+        return self.side_effects
+
+    @property
+    def every_problem(self) -> tuple[Problem, ...]:
+        mended = tuple(replace(p, finding=replace(p.finding, resolved=True)) for p in self.mended)
+        overcome = tuple(Problem(f) for f in self.latest.diagnosis.findings if f.resolved)
+        if self.verdict is Verdict.FIXED:
+            return mended + self.problems + overcome
+        return self.problems + mended + overcome
+
+    def record(self, problem: Problem, attempt: Attempt, after: Observation) -> None:
+        self.attempts.append(attempt)
+        if attempt.status.kept:
+            self.latest = after
+        if attempt.status in (FixStatus.FIXED, FixStatus.PROGRESS):
+            self.mended.append(problem)
+
+    def untried(self, allowed: frozenset[Risk]) -> Iterator[tuple[Problem, Fix]]:
+        """What may be applied unasked, best first."""
+        suspects = self.latest.suspects or self.side_effects
+        for problem in self.problems:
+            if problem.finding in suspects:
+                for fix in problem.fixes:
+                    if fix.risk in allowed and not self.was_tried(fix):
+                        yield problem, fix
+
+    def was_tried(self, fix: Fix) -> bool:
+        tried = (a for a in self.attempts if a.status is not FixStatus.CANCELLED)
+        return any(attempt.fix.plan.steps == fix.plan.steps for attempt in tried)
+
+    def find(self, key: str) -> tuple[Problem, Fix] | None:
+        offers = ((problem, fix) for problem in self.problems for fix in problem.fixes)
+        return next((offer for offer in offers if offer[1].plan.key == key), None)
+
+    def notes(self) -> tuple[str, ...]:
+        if self.latest.failures:
+            return ()
+        earlier = new_faults(self.latest.other_faults, self.side_effects)
+        return (
+            *(f"The fix left this to mend: {fault.title}" for fault in self.side_effects),
+            *(
+                f"The command does not meet it, but `cudafix check` finds: {f.title}"
+                for f in earlier
+            ),
+        )

@@ -1,0 +1,107 @@
+"""One folder a session: the output of its commands, and a summary of how it stood."""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from cudafix.core.model.events import Ended, Event, FixEnded, FixStarted, Probed, Reported, Started
+from cudafix.core.model.outcome import Report, Verdict
+from cudafix.core.session.live import is_alive, is_watched
+from cudafix.core.system.folders import make_private, state_folder
+from cudafix.core.system.redact import redact_words
+
+SUMMARY_FORMAT = 1
+SESSIONS_KEPT = 20
+
+
+@dataclass
+class Summary:
+    format: int = SUMMARY_FORMAT
+    host: str = ""
+    prefix: str = ""
+    command: list[str] = field(default_factory=list)
+    verdict: str = ""
+    run_id: str = ""
+    failing_logs: list[str] = field(default_factory=list)  # the last that showed a failure
+    failing_status: int | None = None
+    changing: bool = False  # a fix is under way
+    unseen: bool = False  # it ended with nobody watching
+
+
+def new_session_folder() -> Path:
+    for old in _session_folders()[SESSIONS_KEPT:]:
+        if not is_alive(old):
+            shutil.rmtree(old, ignore_errors=True)
+    name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{time.time_ns() % 10**9:09}"
+    return make_private(state_folder() / "transcripts" / name)
+
+
+def sessions() -> Iterator[tuple[Path, Summary]]:
+    """Newest first. One from a later cudafix, or unreadable, is passed over."""
+    for folder in _session_folders():
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            summary = Summary(**json.loads((folder / "summary.json").read_bytes()))
+            if summary.format == SUMMARY_FORMAT:
+                yield folder, summary
+
+
+def unseen_endings() -> Iterator[str]:
+    """How repairs came out while nobody watched. Each is told once."""
+    for folder, summary in sessions():
+        if summary.unseen:
+            _save(folder, replace(summary, unseen=False))
+            what = shlex.join(summary.command) or summary.prefix
+            run = f" `cudafix history` lists it as {summary.run_id}." if summary.run_id else ""
+            yield f"While you were away, the run for `{what}` ended: {summary.verdict}.{run}"
+
+
+def _save(folder: Path, summary: Summary) -> None:
+    partial = folder / "summary.partial"
+    with contextlib.suppress(OSError):
+        partial.touch(0o600)
+        partial.write_text(json.dumps(asdict(summary)))
+        partial.replace(folder / "summary.json")
+
+
+class Summarizer:
+    """A listener that keeps a session's summary true."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._summary = Summary(host=os.uname().nodename)
+        self._news = False
+
+    def emit(self, event: Event) -> None:
+        summary = self._summary
+        match event:
+            case Started(request):
+                summary.command = list(redact_words(request.command))
+            case Probed(snapshot):
+                summary.prefix = str(snapshot.prefix or "")
+            case FixStarted() | FixEnded():
+                summary.changing = isinstance(event, FixStarted)
+            case Reported(report):
+                self._note(report)
+            case Ended():
+                summary.unseen = self._news
+            case _:
+                return
+        _save(self._folder, summary)
+
+    def _note(self, report: Report) -> None:
+        summary = self._summary
+        summary.verdict, summary.run_id = report.verdict.value, report.run_id
+        self._news = not is_watched(self._folder)
+        if report.verdict is Verdict.FAILING:
+            summary.failing_logs = [str(log.path.absolute()) for log in report.logs]
+            summary.failing_status = report.last_replay.status if report.last_replay else None
+
+
+def _session_folders() -> list[Path]:
+    return sorted((state_folder() / "transcripts").glob("2*"), reverse=True)

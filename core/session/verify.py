@@ -1,0 +1,54 @@
+"""Whether a fix helped, from what was seen before and after it."""
+
+from collections.abc import Sequence
+
+from cudafix.core.model.finding import NO_CAUSE, Finding
+from cudafix.core.model.outcome import FixStatus
+from cudafix.core.session.observation import Observation, new_faults, same_fault
+
+
+def judge_replay(
+    before: Observation, after: Observation, mended: Sequence[Finding], checked: bool
+) -> tuple[FixStatus, str]:
+    """`mended` is what earlier fixes removed; `checked`, that the fix's own check passed."""
+    if not after.failures:
+        return FixStatus.FIXED, ""
+    now = after.failures[0]
+    if not new_faults([now], before.failures[:1]):
+        left = [suspect for suspect in after.suspects if suspect.is_sure]
+        if new_faults(before.suspects[:1], after.suspects) and left:
+            return FixStatus.PROGRESS, f"Next: {left[0].title}"
+        return FixStatus.DID_NOT_HELP, "The command fails as it did before."
+    if not new_faults([now], mended):
+        return FixStatus.DID_NOT_HELP, f"It brought back an earlier fault: {now.title}"
+    if before.snapshot.packages.keys() - after.snapshot.packages.keys() and _lacks_module(now):
+        return FixStatus.DID_NOT_HELP, f"It took away a package that is needed: {now.title}"
+    if now.cause == "cause-not-in-log" and not checked:
+        return FixStatus.DID_NOT_HELP, "The command still fails, and no longer says why."
+    return FixStatus.PROGRESS, f"Next: {now.title}"
+
+
+def judge_machine(
+    finding: Finding, before: Observation, after: Observation
+) -> tuple[FixStatus, str]:
+    """With no command to replay, only the machine check can tell."""
+    if any(same_fault(finding, fault) for fault in after.machine_findings):
+        return FixStatus.DID_NOT_HELP, "The machine check still finds the fault."
+    if finding.cause in NO_CAUSE or new_faults([finding], before.machine_findings):
+        return FixStatus.UNVERIFIED, "There is no command to prove it with: give --verify CMD."
+    if after.failures:
+        return FixStatus.PROGRESS, f"Next: {after.failures[0].title}"
+    return FixStatus.FIXED, ""
+
+
+def judge_side_repair(finding: Finding, after: Observation) -> tuple[FixStatus, str]:
+    """For a fault of the machine that is mended while the command already passes."""
+    if after.failures:
+        return FixStatus.DID_NOT_HELP, f"It broke the command: {after.failures[0].title}"
+    if not new_faults([finding], after.machine_findings):
+        return FixStatus.DID_NOT_HELP, "The machine check still finds the fault."
+    return FixStatus.FIXED, ""
+
+
+def _lacks_module(finding: Finding) -> bool:
+    return not finding.is_sure and any("No module named" in e.text for e in finding.evidence)

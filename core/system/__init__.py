@@ -1,0 +1,1 @@
+"""The operating system, with no CUDA in it: processes, terminals, files and redaction."""

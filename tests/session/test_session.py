@@ -1,0 +1,251 @@
+"""The loop over the real executor and real commands, with planners made for each case."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from lab.environments import Environment, fingerprint
+
+from cudafix.core.changes.history import list_runs, undo
+from cudafix.core.model import events
+from cudafix.core.model.outcome import FixStatus, StepStatus, Verdict
+from cudafix.core.model.plan import (
+    CHECK_CANNOT_RUN,
+    ChangeCommand,
+    Check,
+    EditVariables,
+    Extent,
+    Manual,
+    Plan,
+    WriteFile,
+)
+from cudafix.core.model.request import Request
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.channel import Exchange
+from cudafix.core.session.session import run_session
+from cudafix.core.session.situation import Planner
+
+NEEDS_TWO_LIBRARIES = """
+import os, sys
+for name in ("cublas", "cufft"):
+    if name not in sys.argv and not os.environ.get("HAS_" + name):
+        sys.exit(f"ImportError: lib{name}.so.12: cannot open shared object file: No such file")
+"""
+
+
+def setting(name, *more_steps):
+    edit = EditVariables(f"Set {name}", (VariableEdit(name, Action.SET, "1"),))
+    return Plan("set", f"Set {name}", (edit, *more_steps), Extent.SETTING)
+
+
+def exits(status):
+    return Check("Check it", (sys.executable, "-c", f"raise SystemExit({status})"))
+
+
+def right_plan(situation):
+    return [setting("HAS_" + situation.finding.details["library"][3:].split(".")[0])]
+
+
+class World:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = Environment(folder / "venv")
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+        self.before = fingerprint(folder / "venv")
+        self.events = []
+        self.write(NEEDS_TWO_LIBRARIES)
+
+    def write(self, program):
+        (self.folder / "job.py").write_text(program)
+
+    @property
+    def unchanged(self):
+        return fingerprint(self.environment.prefix) == self.before
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def run(self, *plans, answers=(), on_event=lambda event, exchange: None, **settings):
+        command = (str(self.environment.python), "job.py")
+        request = Request(self.folder, command, yes=not answers, interactive=bool(answers))
+        request = replace(request, **settings)
+        answers = list(answers)
+
+        def listen(event):
+            self.events.append(event)
+            on_event(event, exchange)
+            if isinstance(event, events.Question):
+                exchange.deliver(answers.pop(0) if answers else events.Quit())
+
+        exchange = Exchange(listen, dry_run=request.dry_run)
+        planners = [Planner(frozenset({"cuda-library-missing"}), plan) for plan in plans]
+        ended = run_session(request, exchange, lambda: planners, self.folder / "transcripts")
+        assert ended.report, ended.error
+        return ended.status, ended.report
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+def statuses(report):
+    return [attempt.status for attempt in report.attempts]
+
+
+def test_one_cause_after_another_is_fixed_and_stays_listed(world):
+    status, report = world.run(right_plan)
+    assert (status, report.verdict) == (0, Verdict.FIXED)
+    assert statuses(report) == [FixStatus.PROGRESS, FixStatus.FIXED]
+    found = [(p.finding.details["library"], p.finding.resolved) for p in report.problems]
+    assert found == [("libcublas.so.12", True), ("libcufft.so.12", True)]
+    assert world.environment.new_shell("python job.py", cwd=world.folder).returncode == 0
+    assert [run.id for run in list_runs()] == [report.run_id]
+
+
+def test_a_fix_that_does_not_help_is_rolled_back_and_never_tried_again(world):
+    status, report = world.run(lambda _: [setting("USELESS")], right_plan)
+    assert statuses(report) == [FixStatus.DID_NOT_HELP, FixStatus.PROGRESS, FixStatus.FIXED]
+    assert status == 0 and report.attempts[0].rolled_back
+    assert world.environment.new_shell('test -z "$USELESS"').returncode == 0
+
+
+def test_when_nothing_helps_nothing_is_left_changed(world):
+    status, report = world.run(lambda _: [setting("USELESS"), setting("HAS_cublas", exits(1))])
+    assert statuses(report) == [FixStatus.DID_NOT_HELP, FixStatus.FAILED]
+    assert (status, report.run_id) == (1, "") and world.unchanged
+
+
+def test_a_check_that_cannot_run_does_not_cancel_a_passing_replay(world, monkeypatch):
+    monkeypatch.setenv("HAS_cufft", "1")
+    status, report = world.run(lambda _: [setting("HAS_cublas", exits(CHECK_CANNOT_RUN))])
+    assert status == 0 and report.attempts[0].steps[1].status is StepStatus.NOT_RUN
+
+
+def test_a_dry_run_runs_the_command_once_and_changes_nothing(world):
+    status, report = world.run(right_plan, dry_run=True)
+    assert status == 1 and report.problems[0].fixes and not report.attempts
+    assert len(world.seen(events.ReplayStarted)) == 1 and world.unchanged
+
+
+def test_unsafe_fixes_need_their_flag_and_manual_ones_are_never_run(world):
+    mend = WriteFile("Mend the job", world.folder / "job.py", "")
+    plans = [
+        Plan("manual", "Do it yourself", (Manual("Reboot", ("reboot",)),), Extent.SETTING),
+        Plan("edit", "Edit the project", (mend,), Extent.BUILD),
+    ]
+    status, report = world.run(lambda _: plans)
+    assert status == 1 and not report.attempts
+    assert [fix.risk.value for fix in report.problems[0].fixes] == ["unsafe", "manual"]
+    status, report = world.run(lambda _: plans, unsafe=True)
+    assert status == 0 and [attempt.fix.plan.id for attempt in report.attempts] == ["edit"]
+
+
+def test_a_guessed_cause_changes_nothing_without_the_unsafe_flag(world):
+    world.write("import os\nassert os.getenv('HAS_cufft'), 'the cuFFT library is missing'")
+    status, report = world.run(lambda _: [setting("HAS_cufft")])
+    (problem,) = report.problems
+    assert status == 1 and problem.finding.guessed and world.unchanged
+    assert problem.fixes[0].risk_reason == "the cause is only a guess"
+    assert world.run(lambda _: [setting("HAS_cufft")], unsafe=True)[0] == 0
+
+
+def test_a_planner_that_crashes_is_skipped(world):
+    status, _ = world.run(lambda situation: 1 / 0, right_plan)
+    assert status == 0
+    assert "ZeroDivisionError" in world.seen(events.Reported)[0].report.problems[0].declined[0]
+
+
+def test_the_command_that_worked_is_reported(world):
+    def plan(situation):
+        change = ChangeCommand("Add words", (*situation.command, "cublas", "cufft"))
+        return [Plan("words", "Add words", (change,), Extent.SETTING)]
+
+    status, report = world.run(plan)
+    assert status == 0 and report.command[-2:] == ("cublas", "cufft")
+
+
+def test_another_command_can_be_the_proof(world):
+    status, report = world.run(right_plan, verify=("sh", "-c", 'test -n "$HAS_cublas"'))
+    assert statuses(report) == [FixStatus.FIXED] and report.command[-1] == "job.py"
+
+
+def test_a_long_job_counts_as_verified_once_it_has_run_long_enough(world):
+    world.write(NEEDS_TWO_LIBRARIES + "print('epoch 1', flush=True); import time; time.sleep(999)")
+    status, report = world.run(right_plan, timeout=4)
+    assert status == 0 and report.last_replay.timed_out
+
+
+def test_a_silent_hang_is_not_called_healthy(world):
+    status, report = world.run(
+        command=("sleep", "999"), timeout=0.2, python=world.environment.python
+    )
+    assert status == 1 and report.problems[0].finding.cause == "cause-not-in-log"
+
+
+def test_an_interrupt_takes_back_the_whole_unfinished_repair(world):
+    def interrupt_the_second_fix(event, exchange):
+        if isinstance(event, events.StepEnded) and len(world.seen(events.FixStarted)) == 2:
+            exchange.deliver(events.Quit())
+
+    status, _ = world.run(right_plan, on_event=interrupt_the_second_fix)
+    assert status == 130 and world.unchanged
+
+
+def test_each_step_waits_for_consent_and_a_refusal_rolls_back(world):
+    plan = setting("HAS_cublas", exits(0), exits(0))
+    answers = [events.Apply(plan.key), events.Approve(), events.Cancel()]
+    _, report = world.run(lambda _: [plan], answers=answers)
+    assert [question.index for question in world.seen(events.ApproveStep)] == [1, 2]
+    assert statuses(report) == [FixStatus.CANCELLED] and world.unchanged
+
+
+def test_applying_in_a_dry_run_only_walks_the_steps(world):
+    plan = setting("HAS_cublas")
+    world.run(lambda _: [plan], answers=[events.Apply(plan.key, True)], dry_run=True)
+    assert world.seen(events.FixEnded)[0].attempt.status is FixStatus.DRY_RUN and world.unchanged
+
+
+def test_undo_in_the_session_brings_the_first_problem_back(world):
+    keys = [setting(f"HAS_{name}").key for name in ("cublas", "cufft")]
+    status, report = world.run(right_plan, answers=[*map(events.Apply, keys), events.Undo()])
+    assert Verdict.FIXED in [event.report.verdict for event in world.seen(events.Reported)]
+    assert (status, report.run_id) == (1, "") and world.unchanged
+    assert report.problems[0].finding.details["library"] == "libcublas.so.12"
+
+
+def test_a_log_is_never_called_fixed_without_proof(world):
+    log = world.folder / "job.log"
+    log.write_text("ImportError: libcublas.so.12: cannot open shared object file: No such file\n")
+    settings = {"command": (), "logs": (str(log),), "python": world.environment.python}
+    status, report = world.run(right_plan, probe=False, **settings)
+    assert status == 1 and report.cannot_apply and not report.attempts
+    status, report = world.run(right_plan, **settings)
+    assert status == 1 and statuses(report) == [FixStatus.UNVERIFIED]
+
+
+def test_a_doubled_answer_approves_nothing_more():
+    def listen(event):
+        if isinstance(event, events.ApproveStep):
+            exchange.deliver(events.Approve() if event.index == 1 else events.Cancel())
+            exchange.deliver(events.Approve())
+
+    exchange = Exchange(listen, dry_run=False)
+    answers = [exchange.ask(events.ApproveStep(index)) for index in (1, 2)]
+    assert answers == [events.Approve(), events.Cancel()]
+
+
+def test_an_idle_loop_ends_when_nobody_watches():
+    exchange = Exchange(dry_run=False, is_watched=lambda: False)
+    assert exchange.ask(events.ChooseNext()) == events.Quit()
+
+
+def test_what_a_proving_installer_adds_is_undone_with_the_fix(world):
+    added = world.environment.site_packages / "added.py"
+    world.write(NEEDS_TWO_LIBRARIES + f"open({str(added)!r}, 'w')")
+    command = (str(world.environment.python), "job.py", "pip", "install")
+    status, report = world.run(right_plan, command=command, verify=("test", "-e", str(added)))
+    assert status == 0 and added.exists()
+    undo(report.run_id, world.events.append)
+    assert world.unchanged

@@ -1,0 +1,86 @@
+"""Writing lines to a stream that may be ASCII, colourless or gone."""
+
+import errno
+import os
+import shutil
+import sys
+import textwrap
+from typing import TextIO
+
+from cudafix.core.logs.text import printable
+from cudafix.core.system.redact import redact
+
+_WIDEST_PROSE = 100
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+
+class Console:
+    """All text passes through here, so no secret and no terminal escape gets out."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream
+        terminal = bool(stream and stream.isatty())
+        self.can_redraw = terminal and os.environ.get("TERM", "dumb") != "dumb"
+        self._colour = self.can_redraw and not os.environ.get("NO_COLOR")
+        self._width = min(shutil.get_terminal_size().columns, _WIDEST_PROSE) if terminal else 0
+        self._drawn = ""
+
+    def line(self, text: str = "", label: str = "", style: str = "") -> None:
+        """`style` colours the label, or the text if there is no label."""
+        label, text = _safe(label), _safe(text)
+        styled = self._styled(label, style) + text if label else self._styled(text, style)
+        self.write(styled + "\n")
+
+    def prose(self, text: str, label: str = "", style: str = "") -> None:
+        """Wrapped on a terminal. In a file it stays on one line, where grep can find it."""
+        room = self._width - len(label) - 1
+        for paragraph in _safe(text).split("\n"):
+            lines = [paragraph]
+            if room > 20 and not paragraph.startswith(" "):
+                lines = textwrap.wrap(
+                    paragraph, room, break_long_words=False, break_on_hyphens=False
+                )
+            for line in lines or [""]:
+                self.line(line, label, style)
+                label = " " * len(label)
+
+    def error(self, message: str) -> None:
+        self.line(" ".join(message.split("\n")), "cudafix: ", "bold red")
+
+    def prompt(self, text: str) -> None:
+        self.write(self._styled(_safe(text), "bold"))
+
+    def status(self, text: str) -> None:
+        """A passing line, such as a progress bar, that the next output replaces."""
+        text = _safe(text)[: shutil.get_terminal_size().columns - 1]
+        if self.can_redraw and text != self._drawn:
+            self.write(text)
+            self._drawn = text
+
+    def write(self, text: str) -> None:
+        if not self._stream:
+            return
+        if self._drawn:
+            text, self._drawn = f"\r\x1b[K{text}", ""
+        encoding = self._stream.encoding or "ascii"
+        try:
+            self._stream.write(text.encode(encoding, "replace").decode(encoding))
+            self._stream.flush()
+        except OSError as error:
+            lost_result = self._stream is sys.stdout and error.errno in _NO_ROOM
+            # The terminal or pipe is gone. The work goes on, and Python's last flush must not fail.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+            self._stream = None
+            if lost_result:
+                raise
+
+    def _styled(self, text: str, style: str) -> str:
+        if not (self._colour and style):
+            return text
+        from rich.style import Style
+
+        return Style.parse(style).render(text)
+
+
+def _safe(text: str) -> str:
+    return redact(printable(text))
