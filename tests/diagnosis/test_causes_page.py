@@ -19,7 +19,7 @@ def quoted(text):
 
 
 def cause_rows():
-    """The heading above each row of docs/reference/causes.md, the row's cause, and its other cells."""
+    """The heading above each row, its cause, and its other cells."""
     for section in prose(ROOT / "docs/reference/causes.md").split("\n## "):
         heading = section.partition("\n")[0]
         for cause, cells in re.findall(r"(?m)^\| `([^`]+)` \|(.*)\|$", section):
