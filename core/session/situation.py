@@ -44,6 +44,7 @@ class Situation:
 class Planner:
     causes: frozenset[str]
     plan: Callable[[Situation], "Planned"]
+    rank: int = 0  # within its folder; of two plans that change as much, the lower comes first
 
 
 # Best first. No plans means that there is nothing for this planner to do.

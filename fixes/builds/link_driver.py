@@ -30,4 +30,4 @@ def plan_link(situation: Situation) -> Planned:
     return [Plan("link-driver-library", f"Link against {library}", steps, Extent.SETTING, why)]
 
 
-PLANNER = Planner(frozenset({"link-library-missing"}), plan_link)
+PLANNER = Planner(frozenset({"link-library-missing"}), plan_link, rank=-1)

@@ -93,4 +93,4 @@ def _submodule_plan(job: Job, part: Part) -> Iterator[Plan]:
         yield Plan("fetch-submodules", "Fetch the project's submodules", (step,), Extent.WHEEL, why)
 
 
-PLANNER = Planner(BUILD_CAUSES | _SOURCE_CAUSES, plan_other_origin)
+PLANNER = Planner(BUILD_CAUSES | _SOURCE_CAUSES, plan_other_origin, rank=-1)

@@ -14,6 +14,7 @@ from cudafix.fixes.libraries.path_steps import (
     link_folder,
     make_links,
 )
+from cudafix.fixes.libraries.set_by_command import also_in_command
 from cudafix.fixes.quick_checks import import_check, library_check
 
 _MOST_PLANS = 2
@@ -71,4 +72,4 @@ def _extent(situation: Situation, want: Want, supply: Supply) -> Extent:
     return Extent.WHEEL if lent or second_cuda else Extent.SETTING
 
 
-PLANNER = Planner(frozenset({"cuda-library-missing", "mkl-mismatch"}), plan)
+PLANNER = also_in_command(Planner(frozenset({"cuda-library-missing", "mkl-mismatch"}), plan))

@@ -11,6 +11,7 @@ from cudafix.core.model.plan import Extent, Plan
 from cudafix.core.model.variables import Action
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.libraries.path_steps import LIBRARY_PATH, PLAN_ID, add_to_path
+from cudafix.fixes.libraries.set_by_command import also_in_command
 
 
 def plan(situation: Situation) -> Planned:
@@ -37,4 +38,4 @@ def plan(situation: Situation) -> Planned:
     ]
 
 
-PLANNER = Planner(frozenset({"cuda-library-missing"}), plan)
+PLANNER = also_in_command(Planner(frozenset({"cuda-library-missing"}), plan, rank=-1))

@@ -14,6 +14,7 @@ from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.install_tool import own_folder
 from cudafix.fixes.installer import folder_steps
 from cudafix.fixes.libraries.path_steps import LIBRARY_PATH, add_to_path
+from cudafix.fixes.libraries.set_by_command import also_in_command
 
 # cuDNN 8 has no build for CUDA 13, and libnvToolsExt left the wheels at 12.9.
 _CUDNN_FOR_CUDA = {8: (11, 12), 9: (11, 12, 13)}
@@ -88,4 +89,4 @@ def _why_not(want: Want) -> str:
     return "no NVIDIA wheel that cudafix knows holds this library"
 
 
-PLANNER = Planner(frozenset({"cuda-library-missing"}), plan)
+PLANNER = also_in_command(Planner(frozenset({"cuda-library-missing"}), plan))

@@ -13,6 +13,7 @@ from cudafix.fixes.builds.conda import NO_CONDA, conda_step
 from cudafix.fixes.install_tool import own_folder
 from cudafix.fixes.libraries.conda_install import conda_install
 from cudafix.fixes.libraries.path_steps import add_to_path, link_folder, make_links
+from cudafix.fixes.libraries.set_by_command import also_in_command
 
 _ID = "newer-libstdcxx"
 _CONDA_PACKAGES = ("libstdcxx", "libstdcxx-ng")  # its name since 2024, and before
@@ -68,4 +69,4 @@ def _needed(situation: Situation) -> str:
     return needed if needed.startswith(("GLIBCXX_", "CXXABI_", "GCC_")) else ""
 
 
-PLANNER = Planner(frozenset({"libstdcxx-too-old"}), plan)
+PLANNER = also_in_command(Planner(frozenset({"libstdcxx-too-old"}), plan))

@@ -7,6 +7,7 @@ from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.installer import install_steps
 from cudafix.fixes.libraries.conda_install import conda_install
 from cudafix.fixes.libraries.path_steps import add_to_path
+from cudafix.fixes.libraries.set_by_command import also_in_command
 
 _THREADING = "MKL_THREADING_LAYER"
 _WITH_PROFILING_SYMBOLS = ">=2022,<2024.1"
@@ -50,4 +51,4 @@ def _gnu_threading() -> Plan:
     return Plan("match-mkl", title, (step,), Extent.SETTING, why)
 
 
-PLANNER = Planner(frozenset({"mkl-mismatch"}), plan)
+PLANNER = also_in_command(Planner(frozenset({"mkl-mismatch"}), plan))

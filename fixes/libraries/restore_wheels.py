@@ -93,4 +93,4 @@ def _absent(survey: LibrarySurvey) -> Iterator[_Repair]:
                 yield _Repair(name, str(requirement), "is required by torch and not installed")
 
 
-PLANNER = Planner(frozenset({"cuda-library-missing", "cuda-library-shadowed"}), plan)
+PLANNER = Planner(frozenset({"cuda-library-missing", "cuda-library-shadowed"}), plan, rank=-2)

@@ -22,7 +22,7 @@ def also_in_command(planner: Planner) -> Planner:
             return planned
         return [replace(each, steps=tuple(_steps(each, situation.command))) for each in planned]
 
-    return Planner(planner.causes, plan)
+    return replace(planner, plan=plan)
 
 
 def _steps(plan: Plan, command: Argv) -> Iterator[Step]:

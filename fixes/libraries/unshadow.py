@@ -11,6 +11,7 @@ from cudafix.core.model.plan import EditVariables, Extent, Plan, Step
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.libraries.path_steps import LIBRARY_PATH, PLAN_ID, add_to_path
+from cudafix.fixes.libraries.set_by_command import also_in_command
 from cudafix.fixes.quick_checks import import_check
 
 _SHADOWED = "cuda-library-shadowed"
@@ -113,4 +114,4 @@ def _check(survey: LibrarySurvey) -> tuple[Step, ...]:
     return (import_check(survey.snapshot, "torch"),) if survey.torch_import.failures else ()
 
 
-PLANNER = Planner(frozenset({_SHADOWED, *_DRIVER_CAUSES}), plan)
+PLANNER = also_in_command(Planner(frozenset({_SHADOWED, *_DRIVER_CAUSES}), plan, rank=-3))

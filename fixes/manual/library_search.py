@@ -91,4 +91,4 @@ _BY_CAUSE = {
     "libstdcxx-too-old": _newer_libstdcxx,
     "mkl-mismatch": _older_mkl,
 }
-PLANNER = Planner(frozenset(_BY_CAUSE), plan)
+PLANNER = Planner(frozenset(_BY_CAUSE), plan, rank=2)

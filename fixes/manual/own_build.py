@@ -101,4 +101,4 @@ _BY_CAUSE = {
     "arch-list-invalid": _name_architecture,
     "jit-cache-stale": _clear_jit_cache,
 }
-PLANNER = Planner(frozenset(_BY_CAUSE), plan)
+PLANNER = Planner(frozenset(_BY_CAUSE), plan, rank=1)

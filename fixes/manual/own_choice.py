@@ -188,4 +188,4 @@ _BY_CAUSE = {
     "numpy-abi-mismatch": _numpy,
     "bnb-binary-missing": _bitsandbytes,
 }
-PLANNER = Planner(frozenset(_BY_CAUSE), plan)
+PLANNER = Planner(frozenset(_BY_CAUSE), plan, rank=1)

@@ -87,4 +87,4 @@ def _plan_of(situation: Situation, wheels: list[Wheel], why: str) -> Plan:
     )
 
 
-PLANNER = Planner(frozenset({"companion-mismatch"}), plan)
+PLANNER = Planner(frozenset({"companion-mismatch"}), plan, rank=-1)

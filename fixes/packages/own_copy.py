@@ -70,4 +70,4 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-PLANNER = Planner(frozenset({*_ALSO_SUSPECT, *_OTHER_CAUSES}), plan)
+PLANNER = Planner(frozenset({*_ALSO_SUSPECT, *_OTHER_CAUSES}), plan, rank=-2)

@@ -113,4 +113,5 @@ def _unseen_companions(snapshot: Snapshot, solution: Solution) -> tuple[str, ...
 PLANNER = Planner(
     frozenset({"driver-too-old", "gpu-arch-unsupported", "torch-cpu-only", "bnb-binary-missing"}),
     plan,
+    rank=-1,
 )

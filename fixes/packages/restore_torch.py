@@ -38,4 +38,4 @@ def plan(situation: Situation) -> Planned:
     ]
 
 
-PLANNER = Planner(frozenset({"cuda-library-missing"}), plan)
+PLANNER = Planner(frozenset({"cuda-library-missing"}), plan, rank=-1)

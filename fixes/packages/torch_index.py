@@ -23,4 +23,4 @@ def plan(situation: Situation) -> Planned:
     return [Plan("add-torch-index", title, (step,), Extent.SETTING, why)]
 
 
-PLANNER = Planner(frozenset({"no-matching-wheel"}), plan)
+PLANNER = Planner(frozenset({"no-matching-wheel"}), plan, rank=-1)

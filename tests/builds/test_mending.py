@@ -14,7 +14,7 @@ from cudafix.core.model.fact import Absent
 from cudafix.core.model.finding import LoggedStack
 from cudafix.core.model.plan import Extent
 from cudafix.core.model.snapshot import Compiler, Space
-from cudafix.fixes.builds import PLANNERS
+from cudafix.fixes.registry import planners_in
 
 GIGABYTE = 1 << 30
 FLASH = "pip install --no-build-isolation flash-attn"
@@ -182,7 +182,7 @@ def test_the_driver_library_gets_its_link_name():
     assert not plans("link-library-missing", builder(), library="aio")
 
 
-CAUSES = sorted({cause for planner in PLANNERS for cause in planner.causes})
+CAUSES = sorted({cause for planner in planners_in("builds") for cause in planner.causes})
 DETAILS = "package module library binary header tool arch needed path".split()
 
 

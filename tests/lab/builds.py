@@ -9,7 +9,7 @@ from packaging.version import Version
 from cudafix.core.model.plan import ChangeCommand, Decline, EditVariables
 from cudafix.core.model.snapshot import Package, Toolkit
 from cudafix.core.model.variables import apply_edits
-from cudafix.fixes.builds import PLANNERS
+from cudafix.fixes.registry import planners_in
 from lab.machines import machine, situation
 
 BUILD_TOOLS = {"setuptools": "80.0", "wheel": "0.45", "packaging": "25.0", "psutil": "7.0"}
@@ -36,7 +36,7 @@ def with_package(snapshot, name, version, **fields):
 def answers(cause, snapshot, command="", sources=None, **details):
     asked = situation(cause, snapshot, shlex.split(command), **details)
     asked = replace(asked, sources=sources or asked.sources)
-    return [planner.plan(asked) for planner in PLANNERS if cause in planner.causes]
+    return [planner.plan(asked) for planner in planners_in("builds") if cause in planner.causes]
 
 
 def plans(*arguments, **details):

@@ -11,8 +11,8 @@ from lab.libraries import build_library
 from lab.machines import machine, situation
 
 from cudafix.core.model.plan import Decline, EditVariables, Install, Manual, Prepare
-from cudafix.fixes import libraries
 from cudafix.fixes.libraries import fetch_wheel, libstdcxx, mkl, restore_wheels
+from cudafix.fixes.registry import planners_in
 from cudafix.tui.output.script import step_lines
 
 MISSING, SHADOWED = "cuda-library-missing", "cuda-library-shadowed"
@@ -126,7 +126,7 @@ def test_no_text_of_a_log_reaches_a_step(sound_stack, details):
     snapshot = sound_stack.snapshot(tools=CONDA)
     for cause in (MISSING, SHADOWED, "libstdcxx-too-old", "mkl-mismatch"):
         given_to_all = sound_stack.situation(cause, snapshot, **details)
-        for planner in (each for each in libraries.PLANNERS if cause in each.causes):
+        for planner in (each for each in planners_in("libraries") if cause in each.causes):
             plans = planner.plan(given_to_all)
             for plan in () if isinstance(plans, Decline) else plans:
                 text = "".join(line for step in plan.steps for line in step_lines(step))

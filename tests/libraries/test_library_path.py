@@ -14,7 +14,6 @@ from cudafix.core.machine.libraries.libstdcxx import current_libstdcxx
 from cudafix.core.model.plan import ChangeCommand, Extent, MakeLinks
 from cudafix.core.model.snapshot import Toolkit
 from cudafix.fixes.libraries import add_folder, add_wheels, libstdcxx, unshadow
-from cudafix.fixes.libraries.set_by_command import also_in_command
 
 MISSING, SHADOWED = "cuda-library-missing", "cuda-library-shadowed"
 
@@ -146,7 +145,7 @@ def test_an_entry_that_the_command_sets_is_removed_there(stack, tmp_path, comman
     old = older_library(tmp_path / "cuda/libnvJitLink.so.12").parent
     stack.variables["LD_LIBRARY_PATH"] = str(old)
     given = replace(stack.situation(SHADOWED), command=tuple(command.format(old=old).split("|")))
-    plan = also_in_command(unshadow.PLANNER).plan(given)[0]
+    plan = unshadow.PLANNER.plan(given)[0]
     (change,) = (step for step in plan.steps if isinstance(step, ChangeCommand))
     assert "|".join(change.argv) == corrected
 

@@ -3,8 +3,10 @@ from dataclasses import replace
 from lab.machines import machine
 
 from cudafix.core.model.plan import Decline
-from cudafix.fixes.manual import PLANNERS
+from cudafix.fixes.registry import planners_in
 from cudafix.tui.output.script import step_lines
+
+PLANNERS = [*planners_in("runtime"), *planners_in("manual")]
 
 
 def plans_for(situation):

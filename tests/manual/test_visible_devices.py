@@ -10,7 +10,7 @@ from cudafix.core.machine.visibility import visible_gpus
 from cudafix.core.model.plan import Decline
 from cudafix.core.model.snapshot import Gpu, MigSlice, Slurm
 from cudafix.core.model.variables import apply_edits
-from cudafix.fixes.manual.visible_devices import plan
+from cudafix.fixes.runtime.visible_devices import plan
 
 NAME = "CUDA_VISIBLE_DEVICES"
 GPUS = (

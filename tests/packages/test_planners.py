@@ -22,18 +22,18 @@ from cudafix.core.model.plan import (
 )
 from cudafix.core.model.request import Sources
 from cudafix.core.model.snapshot import Package
-from cudafix.fixes.packages import PLANNERS
+from cudafix.fixes.registry import planners_in
 from cudafix.tui.output.script import step_lines
 
 R535 = ("535.104.05", "12.2")
 MIRROR = "https://mirror.example/whl"
-CAUSES = sorted({cause for planner in PLANNERS for cause in planner.causes})
+CAUSES = sorted({cause for planner in planners_in("packages") for cause in planner.causes})
 
 
 def planned(cause, snapshot, command="", **details):
     asked = situation(cause, snapshot, command.split(), **details)
     asked = replace(asked, sources=Sources(torch_index=MIRROR))
-    return [planner.plan(asked) for planner in PLANNERS if cause in planner.causes]
+    return [planner.plan(asked) for planner in planners_in("packages") if cause in planner.causes]
 
 
 def plans(*arguments, **details):

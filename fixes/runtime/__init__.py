@@ -1,0 +1,1 @@
+"""Fixes for how a program is started: its variables, its environment and its GPUs."""
