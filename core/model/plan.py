@@ -33,6 +33,25 @@ class Prepare:
     fresh: bool = False  # empty `folder` first
     timeout: float | None = None
     space_needed: int = 0
+    shown: str = ""  # a line for people, in place of a command that is a script of ours
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What an install may do. Risk and backup read this, and never its command.
+
+    The defaults are the worst case: any package may change.
+    """
+
+    tool: str = ""  # what writes the files: pip, uv, poetry, pixi or conda; empty if unknown
+    requirements: tuple[str, ...] = ()  # what it is asked to install
+    index: str = ""  # where they come from, besides the user's own indexes
+    resolves: bool = True  # it also installs or moves what they depend on
+    reinstalls: bool = False  # even what is installed in that version
+    confined: bool = False  # only the step's `changes` and the wheels in `wheel_folder` can change
+    wheel_folder: Path | None = None  # where earlier steps put the wheels that it installs
+    project_files: tuple[Path, ...] = ()  # written outside the environment: a lock file
+    for_build: bool = False  # tools for a build, which no manifest should record
 
 
 @dataclass(frozen=True)
@@ -46,6 +65,7 @@ class Install:
     variables: Mapping[str, str] = field(default_factory=dict)
     cwd: Path | None = None
     also_changes: tuple[Path, ...] = ()  # files outside the environment: a manifest, a lock file
+    effects: Effects = Effects()
 
 
 @dataclass(frozen=True)
@@ -58,10 +78,20 @@ class EditVariables:
 
 @dataclass(frozen=True)
 class WriteFile:
+    """A new file or, with `before`, an edit, which is refused if the file has changed since."""
+
     title: str
     path: Path
     content: str
     executable: bool = False
+    before: str | None = None
+
+    @property
+    def diff(self) -> str:
+        from difflib import unified_diff
+
+        old, new = (self.before or "").splitlines(), self.content.splitlines()
+        return "\n".join(unified_diff(old, new, str(self.path), str(self.path), n=1, lineterm=""))
 
 
 @dataclass(frozen=True)
@@ -76,7 +106,7 @@ class ClearCache:
 
     title: str
     paths: tuple[Path, ...] = ()
-    argv: Argv = ()  # the cache's own command, where it has one
+    argv: Argv = ()  # the cache's own command, where it has one; it fails where there is no cache
 
 
 @dataclass(frozen=True)
@@ -96,6 +126,7 @@ class Check:
     argv: Argv
     variables: Mapping[str, str] = field(default_factory=dict)
     timeout: float = 300
+    shown: str = ""  # as in Prepare
 
 
 @dataclass(frozen=True)
