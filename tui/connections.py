@@ -7,10 +7,9 @@ import sys
 import threading
 from pathlib import Path
 
-from cudafix.core.model.events import Event, Intent
+from cudafix.core.model.events import Connection, Event, Intent
 from cudafix.core.model.request import Request
 from cudafix.core.session.codec import encode
-from cudafix.core.session.connection import Connection
 from cudafix.core.session.live import Watcher, is_alive, is_watched, open_session
 from cudafix.core.session.transcripts import Summary, new_session_folder, sessions
 from cudafix.core.system.process import spawn_detached
@@ -34,7 +33,7 @@ class InThread:
         return [self._events.get() for _ in range(self._events.qsize())]
 
     def send(self, intent: Intent) -> None:
-        self._worker.exchange.deliver(intent)
+        self._worker.channel.deliver(intent)
 
     def close(self) -> None:
         self._presence.close()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cudafix.core.model.events import Ended
 from cudafix.core.model.request import Request
-from cudafix.core.session.channel import Exchange
+from cudafix.core.session.channel import Channel
 from cudafix.core.session.session import run_session
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.plain_progress import PlainProgress
@@ -17,8 +17,8 @@ from cudafix.tui.planners import load_planners
 def look_once(request: Request) -> Ended:
     request = replace(request, yes=False, interactive=False)
     progress = PlainProgress(Console(sys.stderr))
-    exchange = Exchange(progress.show, dry_run=request.dry_run)
+    channel = Channel(progress.show, dry_run=request.dry_run)
     with tempfile.TemporaryDirectory(prefix="cudafix-") as folder:
-        ended = run_session(request, exchange, load_planners, Path(folder))
+        ended = run_session(request, channel, load_planners, Path(folder))
     progress.console.status("")
     return ended

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cudafix.core.model.events import Emit, Notice, Quit
 from cudafix.core.model.request import Request
-from cudafix.core.session.channel import Exchange
+from cudafix.core.session.channel import Channel
 from cudafix.core.session.codec import decode
 from cudafix.core.session.live import Broadcast, is_watched
 from cudafix.core.session.session import run_session
@@ -21,17 +21,17 @@ class Worker:
         self._folder = folder
         self._alive = alive
         broadcast = Broadcast(folder)
-        self.exchange = Exchange(
+        self.channel = Channel(
             Summarizer(folder).emit,
             broadcast.emit,
             *listeners,
             dry_run=request.dry_run,
             is_watched=lambda: is_watched(folder),
         )
-        broadcast.listen(self.exchange.deliver)
+        broadcast.listen(self.channel.deliver)
 
     def run(self) -> None:
-        run_session(self._request, self.exchange, load_planners, self._folder)
+        run_session(self._request, self.channel, load_planners, self._folder)
         os.close(self._alive)
 
 
@@ -42,9 +42,9 @@ def main() -> None:
     os.chdir(request.cwd)
     worker = Worker(request, folder, int(sys.argv[1]))
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: worker.exchange.deliver(Quit()))
+        signal.signal(number, lambda *_: worker.channel.deliver(Quit()))
     for text in unseen_endings():
-        worker.exchange.emit(Notice(text))
+        worker.channel.emit(Notice(text))
     worker.run()
 
 

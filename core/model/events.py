@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import Attempt, CommandResult, Report, StepResult
 from cudafix.core.model.plan import Argv, Fix, PackageChange
 from cudafix.core.model.request import Request
@@ -32,6 +33,20 @@ class ReplayStarted:
 
 
 @dataclass(frozen=True)
+class Spotted:
+    """A fault seen while the command still runs: in its output, or else by the machine check."""
+
+    finding: Finding
+
+
+@dataclass(frozen=True)
+class FixProven:
+    """The proving replay is well past where it failed. The fix stays, however the job ends."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class ReplayEnded:
     result: CommandResult
 
@@ -41,6 +56,35 @@ class Progress:
     label: str
     done: int = 0
     total: int = 0  # 0 when unknown
+
+
+@dataclass(frozen=True)
+class SearchStarted:
+    """Candidates are tried in a trial environment. Cancel ends the search and changes nothing."""
+
+    title: str
+    started: float
+    budget: float  # seconds
+
+
+@dataclass(frozen=True)
+class CandidateStarted:
+    label: str  # huggingface_hub 0.25.2
+    output: Path | None = None
+    waiting: int = 0  # how many more are known to be left
+
+
+@dataclass(frozen=True)
+class CandidateEnded:
+    label: str
+    works: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class SearchEnded:
+    found: bool
+    summary: str = ""
 
 
 @dataclass(frozen=True)
@@ -95,9 +139,16 @@ class ChooseNext:
 
 @dataclass(frozen=True)
 class ApproveStep:
-    """Answer with Approve, or with Cancel to roll back the steps so far."""
+    """Answer with Approve, with Skip, or with Cancel to roll back the steps so far."""
 
     index: int
+
+
+@dataclass(frozen=True)
+class ApproveSubmission:
+    """The command submits a job, which may cost money. Answer with Approve or Cancel."""
+
+    argv: Argv
 
 
 @dataclass(frozen=True)
@@ -122,13 +173,19 @@ class Ended:
     error: str = ""
 
 
-Question: TypeAlias = ChooseNext | ApproveStep | ChooseRecovery
+Question: TypeAlias = ChooseNext | ApproveStep | ApproveSubmission | ChooseRecovery
 Event: TypeAlias = (
     Started
     | Probed
     | ReplayStarted
+    | Spotted
+    | FixProven
     | ReplayEnded
     | Progress
+    | SearchStarted
+    | CandidateStarted
+    | CandidateEnded
+    | SearchEnded
     | Reported
     | FixStarted
     | StepStarted
@@ -157,8 +214,21 @@ class Approve:
 
 
 @dataclass(frozen=True)
+class Skip:
+    """Leave this step out, and go on with the next."""
+
+
+@dataclass(frozen=True)
+class Keep:
+    """The user has seen the proving replay work: keep the fix."""
+
+    stop: bool = True  # also end the command
+
+
+@dataclass(frozen=True)
 class Replay:
     verbose: bool = False
+    command: Argv = ()  # an edited command, which from now on is the user's
 
 
 @dataclass(frozen=True)
@@ -193,4 +263,18 @@ class Quit:
     """Cancel, then end the run."""
 
 
-Intent: TypeAlias = Apply | Approve | Replay | Undo | Recover | SetDryRun | TypeText | Cancel | Quit
+Intent: TypeAlias = (
+    Apply | Approve | Skip | Keep | Replay | Undo | Recover | SetDryRun | TypeText | Cancel | Quit
+)
+
+
+class Connection(Protocol):
+    """A view's hold on a running loop."""
+
+    def events(self) -> list[Event]:
+        """Those not yet seen, from the run's first. It never blocks."""
+
+    def send(self, intent: Intent) -> None: ...
+
+    def close(self) -> None:
+        """Stop watching. Approved steps go on, and an idle loop ends."""

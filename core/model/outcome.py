@@ -18,6 +18,7 @@ class Verdict(str, Enum):
     HEALTHY = "healthy"
     FAILING = "failing"
     FIXED = "fixed"
+    WORKAROUND = "workaround"  # it passes only as the report's `command`, not as the user typed it
 
 
 class StepStatus(str, Enum):
@@ -95,6 +96,7 @@ class Report:
     last_replay: CommandResult | None = None
     command: Argv = ()  # differs from the request's when a fix changed it
     command_variables: Mapping[str, str] = field(default_factory=dict)
+    arguments: Argv = ()  # that make `cudafix` take up this same failure again, for hints
     variable_edits: tuple[VariableEdit, ...] = ()  # that the user's current shell still lacks
     run_id: str = ""  # for undo; empty when nothing was changed
     dry_run: bool = False

@@ -21,6 +21,7 @@ class Request:
     cwd: Path
     command: Argv = ()
     logs: tuple[str, ...] = ()
+    stdin: Path | None = None  # what every replay reads
     python: Path | None = None
     probe: bool = True
     dry_run: bool = False
@@ -31,7 +32,9 @@ class Request:
     deep: bool = False  # the machine check also imports the stack and runs a kernel
     verify: Argv = ()
     timeout: float | None = None
+    search_budget: float = 300  # seconds for each search in trial environments; 0 for none
     sources: Sources = Sources()
     # For planning where the hardware is not: an image build, a login node.
     assume_gpu: str = ""
     assume_driver: str = ""
+    options: Argv = ()  # as typed, those that a hint must repeat: --python, --verify, mirrors

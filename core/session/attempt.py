@@ -1,125 +1,182 @@
-"""A session's hold on its environment: the lock, the journal, and what earlier runs left.
+"""Applies one fix after another, verifies each, and rolls back those that do not help."""
 
-The executor is imported late, so that a session that changes nothing starts fast.
-"""
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from time import time
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from cudafix.core.changes.run import Run
+from cudafix.core.diagnosis.causes import CAUSES
+from cudafix.core.model.errors import CudafixError, RollbackIncomplete
+from cudafix.core.model.events import (
+    Approve,
+    ApproveStep,
+    ChangesResolved,
+    FixStarted,
+    Notice,
+    StepEnded,
+    StepStarted,
+)
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.outcome import Attempt, FixStatus, StepResult, StepStatus
+from cudafix.core.model.plan import Argv, ChangeCommand, Check, Fix, Install, Step
+from cudafix.core.session.channel import Channel
+from cudafix.core.session.observation import Observation, new_faults, same_fault
+from cudafix.core.session.observe import Command, Observer
+from cudafix.core.session.verbose import installs
+from cudafix.core.session.verify import judge_machine, judge_replay, judge_side_repair
+from cudafix.core.system.process import Control
 
-from cudafix.core.model.errors import CudafixError
-from cudafix.core.model.events import ChooseRecovery, Notice, Recover
-from cudafix.core.model.fact import Absent, Unknown, known
-from cudafix.core.model.outcome import Verdict
-from cudafix.core.model.request import Request
-from cudafix.core.session.channel import Exchange
-from cudafix.core.session.observe import Examiner
-from cudafix.core.system.folders import state_folder
-from cudafix.core.system.redact import HIDDEN
-
-if TYPE_CHECKING:
-    from cudafix.core.changes.history import RunRecord
-    from cudafix.core.session.repair import Repairer
+_INSTALLING_STAGES = {CAUSES[cause].stage for cause in ("nvcc-missing", "download-failed")}
 
 
-class Custody:
-    def __init__(self, examiner: Examiner, exchange: Exchange) -> None:
-        self.run_id = ""
-        self.obstacle = ""  # why nothing can be applied
-        self._examiner = examiner
-        self._exchange = exchange
-        self._repairer: Repairer | None = None
-        self._held = False
-        if isinstance(examiner.target, Absent | Unknown):
-            self.obstacle = f"There is no environment to change: {examiner.target.reason}"
+@dataclass
+class Applying:
+    """One fix on its way."""
+
+    finding: Finding
+    fix: Fix
+    every_step: bool
+    command: Command  # the user's, until a step changes it
+    proof: Argv  # to verify with instead
+    observation: Observation  # from before, until a kept fix replaces it
+    mended: Sequence[Finding]
+    results: list[StepResult] = field(default_factory=list)
 
     @property
-    def rollback_incomplete(self) -> bool:
-        return bool(self._repairer and self._repairer.rollback_incomplete)
+    def checked(self) -> bool:
+        pairs = zip(self.fix.plan.steps, self.results, strict=False)
+        return any(isinstance(s, Check) and r.status is StepStatus.DONE for s, r in pairs)
 
-    def recover(self, request: Request) -> Request | None:
-        """Deal with runs that died halfway. Returns the request that finishes one, if wanted."""
-        target = known(self._examiner.target)
-        if not (target and state_folder().exists()):
-            return None
-        from cudafix.core.changes.lock import holder_of
 
-        if holder := holder_of(target.prefix):
-            text = f"Run {holder.run_id} (pid {holder.pid} on {holder.host}) holds this environment"
-            if not request.yes:
-                self._exchange.emit(Notice(f"{text}, so it may be half changed.", warning=True))
-            return None
-        from cudafix.core.changes.history import interrupted_runs
+class _Stopped(Exception):
+    def __init__(self, status: FixStatus, reason: str) -> None:
+        self.status = status
+        self.reason = reason
 
-        for record in interrupted_runs(target.prefix):
-            if finishing := self._recover_one(record, request):
-                return finishing
-        return None
 
-    def take(self, request: Request) -> "Repairer":
-        """Raises EnvironmentBusy, naming the holder."""
-        from cudafix.core.changes.run import Run
-        from cudafix.core.session.repair import Repairer
+class Repairer:
+    def __init__(self, run: Run, observer: Observer, channel: Channel) -> None:
+        self.run = run
+        self.rollback_incomplete = False
+        self._observer = observer
+        self._channel = channel
 
-        target = known(self._examiner.target)
-        if not target:
-            raise CudafixError(self.obstacle)
-        if not (self._held and self._repairer):
-            run = Run.begin(target, request.command, request.cwd)
-            self._repairer = Repairer(run, self._examiner, self._exchange)
-            self._held = True
-        return self._repairer
-
-    def note_change(self) -> None:
-        run = self._repairer.run if self._repairer else None
-        if run and (run.changed or run.id == self.run_id):
-            self.run_id = run.id if run.changed else ""
-
-    def release(self, verdict: Verdict) -> None:
-        if self._held and self._repairer:
-            self._held = False
-            self._repairer.run.finish(verdict)
-
-    def undo(self, run_id: str) -> bool:
-        """True if the run that was undone is this session's own."""
-        from cudafix.core.changes.history import undo
-
-        target = known(self._examiner.target)
-        record = undo(run_id or self.run_id, self._exchange.emit, target.prefix if target else None)
-        self._exchange.emit(Notice(f"Run {record.id} is undone."))
-        own = record.id == self.run_id
-        if own:
-            self.run_id, self._repairer = "", None
-        return own
-
-    def _recover_one(self, record: "RunRecord", request: Request) -> Request | None:
-        from cudafix.core.changes import history
-
-        emit = self._exchange.emit
-        story = f"Run {record.id} was interrupted. {record.description}"
-        answer = None
-        if request.interactive and not request.dry_run:
-            answer = self._exchange.ask(ChooseRecovery(record.id, story))
-        elif request.yes and not request.dry_run:
-            emit(Notice(f"{story} Its unfinished fix is rolled back first.", warning=True))
-            history.recover(record.id, emit)
-            return _finishing(record, request) if not (request.command or request.logs) else None
-        if not isinstance(answer, Recover):
-            self.obstacle = (
-                f"{story} `cudafix undo --yes` rolls it back, and `cudafix --yes` finishes it."
+    def attempt(self, applying: Applying) -> Attempt:
+        self._channel.emit(FixStarted(applying.finding.cause, applying.fix))
+        try:
+            self.run.begin_fix(applying.finding.cause, applying.fix.plan)
+        except CudafixError as error:
+            return Attempt(
+                applying.finding.cause, applying.fix, FixStatus.FAILED, reason=str(error)
             )
-            emit(Notice(self.obstacle, warning=True))
-            return None
-        if answer.finish:
-            history.recover(record.id, emit)
-            return _finishing(record, request)
-        history.undo(record.id, emit)
-        emit(Notice(f"Run {record.id} is rolled back."))
-        return None
+        try:
+            with self._channel.cancellable() as control:
+                for index, step in enumerate(applying.fix.plan.steps):
+                    self._take_step(applying, index, step, control)
+                status, reason = self._verify(applying, control)
+            if status.kept:
+                self.run.keep_fix(status)
+        except _Stopped as stop:
+            status, reason = stop.status, stop.reason
+        except (CudafixError, OSError) as error:
+            status, reason = FixStatus.FAILED, str(error)
+        except BaseException:
+            self.roll_back(FixStatus.FAILED)
+            raise
+        rolled_back = not status.kept and self.roll_back(status)
+        results = tuple(applying.results)
+        return Attempt(applying.finding.cause, applying.fix, status, results, reason, rolled_back)
 
+    def roll_back(self, status: FixStatus) -> bool:
+        """The newest fix that is still in place."""
+        try:
+            self.run.roll_back_fix(status)
+        except RollbackIncomplete as error:
+            self.rollback_incomplete = True
+            self._channel.emit(Notice(str(error), warning=True))
+            return False
+        return True
 
-def _finishing(record: "RunRecord", request: Request) -> Request:
-    # The journal keeps no secrets, so a command that had one cannot be run from it.
-    usable = record.cwd.is_dir() and not any(HIDDEN in word for word in record.command)
-    if record.command and usable:
-        request = replace(request, command=record.command, cwd=record.cwd, logs=())
-    return replace(request, yes=True)
+    def _take_step(self, applying: Applying, index: int, step: Step, control: Control) -> None:
+        emit = self._channel.emit
+        if isinstance(step, Install):
+            emit(ChangesResolved(index, tuple(self.run.resolve_changes(step))))
+        if index and not applying.every_step:
+            self._seek_approval(applying, index)
+        if control.cancelled:
+            raise _Stopped(FixStatus.CANCELLED, "Cancelled.")
+        output = self._observer.new_output("step")
+        emit(StepStarted(index, output, time()))
+        environ = self._observer.environ(applying.command)
+        result = self.run.perform(step, environ=environ, output=output, control=control)
+        result = replace(result, output=output if output.exists() else None)
+        if result.status is StepStatus.FAILED:
+            result = self._explain_failure(applying, step, result)
+        applying.results.append(result)
+        emit(StepEnded(index, result))
+        if result.status is StepStatus.CANCELLED:
+            raise _Stopped(FixStatus.CANCELLED, "Cancelled.")
+        if result.status is StepStatus.FAILED:
+            raise _Stopped(FixStatus.FAILED, f"{step.title}: {result.reason}")
+        if isinstance(step, ChangeCommand):
+            applying.command = Command(step.argv, {**applying.command.variables, **step.variables})
+
+    def _seek_approval(self, applying: Applying, index: int) -> None:
+        answer = self._channel.ask(ApproveStep(index))
+        if not isinstance(answer, Approve) or self._channel.dry_run:
+            raise _Stopped(FixStatus.CANCELLED, f"Stopped before step {index + 1}.")
+        applying.every_step = answer.every_step
+
+    def _explain_failure(self, applying: Applying, step: Step, result: StepResult) -> StepResult:
+        snapshot = applying.observation.snapshot
+        found = result.output and self._observer.failure_in(result.output, snapshot)
+        if not found:
+            return result
+        if isinstance(step, Check) and not same_fault(found, applying.finding):
+            # The next fault in a chain says nothing about this fix, so the replay decides.
+            reason = f"another fault is in its way: {found.title}"
+            return replace(result, status=StepStatus.NOT_RUN, reason=reason)
+        return replace(result, reason=found.title)
+
+    def _verify(self, applying: Applying, control: Control) -> tuple[FixStatus, str]:
+        before = applying.observation
+        if applying.command.argv or applying.proof:
+            after = self._prove(applying, control)
+            if before.failures:
+                status, reason = judge_replay(before, after, applying.mended, applying.checked)
+            else:
+                status, reason = judge_side_repair(applying.finding, after)
+        else:
+            after = self._observer.look_at_machine()
+            logged = before.diagnosis.open_findings
+            if rest := new_faults(logged, [applying.finding]):
+                # Nothing was replayed, so the log's other failures still stand.
+                after = replace(
+                    after, diagnosis=replace(before.diagnosis, findings=rest), logs=before.logs
+                )
+            status, reason = judge_machine(applying.finding, before, after)
+        if status is FixStatus.UNVERIFIED:
+            after = replace(after, diagnosis=before.diagnosis, logs=before.logs)
+        if status.kept:
+            applying.observation = after
+        return status, reason
+
+    def _prove(self, applying: Applying, control: Control) -> Observation:
+        command, proof = applying.command, Command(applying.proof, applying.command.variables)
+        installing = installs(command.argv)
+        # A script that failed to build something may well go on to install it.
+        guarded = installing or CAUSES[applying.finding.cause].stage in _INSTALLING_STAGES
+        if installing or not proof.argv:
+            after = self._replay(command, control, guarded)
+            if after.failures or not proof.argv:
+                return after
+        return self._replay(proof, control, guarded)
+
+    def _replay(self, command: Command, control: Control, guarded: bool) -> Observation:
+        # What an installer adds during the proof belongs to the fix, and undo takes it out again.
+        with self.run.guard("Replay the command") if guarded else nullcontext():
+            after = self._observer.replay(command, control, verifying=True)
+        if control.cancelled:
+            raise _Stopped(FixStatus.CANCELLED, "Cancelled before the command could prove it.")
+        return after

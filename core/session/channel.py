@@ -36,7 +36,7 @@ _POLL_SECONDS = 0.2
 _PATIENCE_SECONDS = 24 * 3600
 
 
-class Exchange:
+class Channel:
     def __init__(
         self, *listeners: Emit, dry_run: bool, is_watched: Callable[[], bool] = lambda: True
     ) -> None:

@@ -1,15 +1,3 @@
-"""A view's hold on a running loop."""
+"""Moved to the events."""
 
-from typing import Protocol
-
-from cudafix.core.model.events import Event, Intent
-
-
-class Connection(Protocol):
-    def events(self) -> list[Event]:
-        """Those not yet seen, from the run's first. It never blocks."""
-
-    def send(self, intent: Intent) -> None: ...
-
-    def close(self) -> None:
-        """Stop watching. Approved steps go on, and an idle loop ends."""
+from cudafix.core.model.events import Connection as Connection

@@ -31,7 +31,7 @@ class Command:
         return Command(verbose_command(self.argv), {**VERBOSE_VARIABLES, **self.variables})
 
 
-class Examiner:
+class Observer:
     """Its imports are late, so that a saved log does not pay for probes, nor a check for logs."""
 
     def __init__(self, request: Request, transcripts: Path, emit: Emit) -> None:
@@ -180,3 +180,6 @@ class Examiner:
         if not diagnosis.open_findings:
             self._emit(Notice(f"The command ran {result.seconds:.0f} s without failing."))
         return diagnosis
+
+
+Examiner = Observer

@@ -1,180 +1,125 @@
-"""Applies one fix after another, verifies each, and rolls back those that do not help."""
+"""A session's hold on its environment: the lock, the journal, and what earlier runs left.
 
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from time import time
+The executor is imported late, so that a session that changes nothing starts fast.
+"""
 
-from cudafix.core.changes.run import Run
-from cudafix.core.diagnosis.causes import CAUSES
-from cudafix.core.model.errors import CudafixError, RollbackIncomplete
-from cudafix.core.model.events import (
-    Approve,
-    ApproveStep,
-    ChangesResolved,
-    FixStarted,
-    Notice,
-    StepEnded,
-    StepStarted,
-)
-from cudafix.core.model.finding import Finding
-from cudafix.core.model.outcome import Attempt, FixStatus, StepResult, StepStatus
-from cudafix.core.model.plan import Argv, ChangeCommand, Check, Fix, Install, Step
-from cudafix.core.session.channel import Exchange
-from cudafix.core.session.observation import Observation, new_faults, same_fault
-from cudafix.core.session.observe import Command, Examiner
-from cudafix.core.session.verbose import installs
-from cudafix.core.session.verify import judge_machine, judge_replay, judge_side_repair
-from cudafix.core.system.process import Control
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-_INSTALLING_STAGES = {CAUSES[cause].stage for cause in ("nvcc-missing", "download-failed")}
+from cudafix.core.model.errors import CudafixError
+from cudafix.core.model.events import ChooseRecovery, Notice, Recover
+from cudafix.core.model.fact import Absent, Unknown, known
+from cudafix.core.model.outcome import Verdict
+from cudafix.core.model.request import Request
+from cudafix.core.session.channel import Channel
+from cudafix.core.session.observe import Observer
+from cudafix.core.system.folders import state_folder
+from cudafix.core.system.redact import HIDDEN
+
+if TYPE_CHECKING:
+    from cudafix.core.changes.history import RunRecord
+    from cudafix.core.session.attempt import Repairer
 
 
-@dataclass
-class Trial:
-    """One fix on its way."""
-
-    finding: Finding
-    fix: Fix
-    every_step: bool
-    command: Command  # the user's, until a step changes it
-    proof: Argv  # to verify with instead
-    observation: Observation  # from before, until a kept fix replaces it
-    mended: Sequence[Finding]
-    results: list[StepResult] = field(default_factory=list)
+class Repair:
+    def __init__(self, observer: Observer, channel: Channel) -> None:
+        self.run_id = ""
+        self.obstacle = ""  # why nothing can be applied
+        self._observer = observer
+        self._channel = channel
+        self._repairer: Repairer | None = None
+        self._held = False
+        if isinstance(observer.target, Absent | Unknown):
+            self.obstacle = f"There is no environment to change: {observer.target.reason}"
 
     @property
-    def checked(self) -> bool:
-        pairs = zip(self.fix.plan.steps, self.results, strict=False)
-        return any(isinstance(s, Check) and r.status is StepStatus.DONE for s, r in pairs)
+    def rollback_incomplete(self) -> bool:
+        return bool(self._repairer and self._repairer.rollback_incomplete)
+
+    def recover(self, request: Request) -> Request | None:
+        """Deal with runs that died halfway. Returns the request that finishes one, if wanted."""
+        target = known(self._observer.target)
+        if not (target and state_folder().exists()):
+            return None
+        from cudafix.core.changes.lock import holder_of
+
+        if holder := holder_of(target.prefix):
+            text = f"Run {holder.run_id} (pid {holder.pid} on {holder.host}) holds this environment"
+            if not request.yes:
+                self._channel.emit(Notice(f"{text}, so it may be half changed.", warning=True))
+            return None
+        from cudafix.core.changes.history import interrupted_runs
+
+        for record in interrupted_runs(target.prefix):
+            if finishing := self._recover_one(record, request):
+                return finishing
+        return None
+
+    def take(self, request: Request) -> "Repairer":
+        """Raises EnvironmentBusy, naming the holder."""
+        from cudafix.core.changes.run import Run
+        from cudafix.core.session.attempt import Repairer
+
+        target = known(self._observer.target)
+        if not target:
+            raise CudafixError(self.obstacle)
+        if not (self._held and self._repairer):
+            run = Run.begin(target, request.command, request.cwd)
+            self._repairer = Repairer(run, self._observer, self._channel)
+            self._held = True
+        return self._repairer
+
+    def note_change(self) -> None:
+        run = self._repairer.run if self._repairer else None
+        if run and (run.changed or run.id == self.run_id):
+            self.run_id = run.id if run.changed else ""
+
+    def release(self, verdict: Verdict) -> None:
+        if self._held and self._repairer:
+            self._held = False
+            self._repairer.run.finish(verdict)
+
+    def undo(self, run_id: str) -> bool:
+        """True if the run that was undone is this session's own."""
+        from cudafix.core.changes.history import undo
+
+        target = known(self._observer.target)
+        record = undo(run_id or self.run_id, self._channel.emit, target.prefix if target else None)
+        self._channel.emit(Notice(f"Run {record.id} is undone."))
+        own = record.id == self.run_id
+        if own:
+            self.run_id, self._repairer = "", None
+        return own
+
+    def _recover_one(self, record: "RunRecord", request: Request) -> Request | None:
+        from cudafix.core.changes import history
+
+        emit = self._channel.emit
+        story = f"Run {record.id} was interrupted. {record.description}"
+        answer = None
+        if request.interactive and not request.dry_run:
+            answer = self._channel.ask(ChooseRecovery(record.id, story))
+        elif request.yes and not request.dry_run:
+            emit(Notice(f"{story} Its unfinished fix is rolled back first.", warning=True))
+            history.recover(record.id, emit)
+            return _finishing(record, request) if not (request.command or request.logs) else None
+        if not isinstance(answer, Recover):
+            self.obstacle = (
+                f"{story} `cudafix undo --yes` rolls it back, and `cudafix --yes` finishes it."
+            )
+            emit(Notice(self.obstacle, warning=True))
+            return None
+        if answer.finish:
+            history.recover(record.id, emit)
+            return _finishing(record, request)
+        history.undo(record.id, emit)
+        emit(Notice(f"Run {record.id} is rolled back."))
+        return None
 
 
-class _Stopped(Exception):
-    def __init__(self, status: FixStatus, reason: str) -> None:
-        self.status = status
-        self.reason = reason
-
-
-class Repairer:
-    def __init__(self, run: Run, examiner: Examiner, exchange: Exchange) -> None:
-        self.run = run
-        self.rollback_incomplete = False
-        self._examiner = examiner
-        self._exchange = exchange
-
-    def attempt(self, trial: Trial) -> Attempt:
-        self._exchange.emit(FixStarted(trial.finding.cause, trial.fix))
-        try:
-            self.run.begin_fix(trial.finding.cause, trial.fix.plan)
-        except CudafixError as error:
-            return Attempt(trial.finding.cause, trial.fix, FixStatus.FAILED, reason=str(error))
-        try:
-            with self._exchange.cancellable() as control:
-                for index, step in enumerate(trial.fix.plan.steps):
-                    self._take_step(trial, index, step, control)
-                status, reason = self._verify(trial, control)
-            if status.kept:
-                self.run.keep_fix(status)
-        except _Stopped as stop:
-            status, reason = stop.status, stop.reason
-        except (CudafixError, OSError) as error:
-            status, reason = FixStatus.FAILED, str(error)
-        except BaseException:
-            self.roll_back(FixStatus.FAILED)
-            raise
-        rolled_back = not status.kept and self.roll_back(status)
-        results = tuple(trial.results)
-        return Attempt(trial.finding.cause, trial.fix, status, results, reason, rolled_back)
-
-    def roll_back(self, status: FixStatus) -> bool:
-        """The newest fix that is still in place."""
-        try:
-            self.run.roll_back_fix(status)
-        except RollbackIncomplete as error:
-            self.rollback_incomplete = True
-            self._exchange.emit(Notice(str(error), warning=True))
-            return False
-        return True
-
-    def _take_step(self, trial: Trial, index: int, step: Step, control: Control) -> None:
-        emit = self._exchange.emit
-        if isinstance(step, Install):
-            emit(ChangesResolved(index, tuple(self.run.resolve_changes(step))))
-        if index and not trial.every_step:
-            self._seek_approval(trial, index)
-        if control.cancelled:
-            raise _Stopped(FixStatus.CANCELLED, "Cancelled.")
-        output = self._examiner.new_output("step")
-        emit(StepStarted(index, output, time()))
-        environ = self._examiner.environ(trial.command)
-        result = self.run.perform(step, environ=environ, output=output, control=control)
-        result = replace(result, output=output if output.exists() else None)
-        if result.status is StepStatus.FAILED:
-            result = self._explain_failure(trial, step, result)
-        trial.results.append(result)
-        emit(StepEnded(index, result))
-        if result.status is StepStatus.CANCELLED:
-            raise _Stopped(FixStatus.CANCELLED, "Cancelled.")
-        if result.status is StepStatus.FAILED:
-            raise _Stopped(FixStatus.FAILED, f"{step.title}: {result.reason}")
-        if isinstance(step, ChangeCommand):
-            trial.command = Command(step.argv, {**trial.command.variables, **step.variables})
-
-    def _seek_approval(self, trial: Trial, index: int) -> None:
-        answer = self._exchange.ask(ApproveStep(index))
-        if not isinstance(answer, Approve) or self._exchange.dry_run:
-            raise _Stopped(FixStatus.CANCELLED, f"Stopped before step {index + 1}.")
-        trial.every_step = answer.every_step
-
-    def _explain_failure(self, trial: Trial, step: Step, result: StepResult) -> StepResult:
-        snapshot = trial.observation.snapshot
-        found = result.output and self._examiner.failure_in(result.output, snapshot)
-        if not found:
-            return result
-        if isinstance(step, Check) and not same_fault(found, trial.finding):
-            # The next fault in a chain says nothing about this fix, so the replay decides.
-            reason = f"another fault is in its way: {found.title}"
-            return replace(result, status=StepStatus.NOT_RUN, reason=reason)
-        return replace(result, reason=found.title)
-
-    def _verify(self, trial: Trial, control: Control) -> tuple[FixStatus, str]:
-        before = trial.observation
-        if trial.command.argv or trial.proof:
-            after = self._prove(trial, control)
-            if before.failures:
-                status, reason = judge_replay(before, after, trial.mended, trial.checked)
-            else:
-                status, reason = judge_side_repair(trial.finding, after)
-        else:
-            after = self._examiner.look_at_machine()
-            logged = before.diagnosis.open_findings
-            if rest := new_faults(logged, [trial.finding]):
-                # Nothing was replayed, so the log's other failures still stand.
-                after = replace(
-                    after, diagnosis=replace(before.diagnosis, findings=rest), logs=before.logs
-                )
-            status, reason = judge_machine(trial.finding, before, after)
-        if status is FixStatus.UNVERIFIED:
-            after = replace(after, diagnosis=before.diagnosis, logs=before.logs)
-        if status.kept:
-            trial.observation = after
-        return status, reason
-
-    def _prove(self, trial: Trial, control: Control) -> Observation:
-        command, proof = trial.command, Command(trial.proof, trial.command.variables)
-        installing = installs(command.argv)
-        # A script that failed to build something may well go on to install it.
-        guarded = installing or CAUSES[trial.finding.cause].stage in _INSTALLING_STAGES
-        if installing or not proof.argv:
-            after = self._replay(command, control, guarded)
-            if after.failures or not proof.argv:
-                return after
-        return self._replay(proof, control, guarded)
-
-    def _replay(self, command: Command, control: Control, guarded: bool) -> Observation:
-        # What an installer adds during the proof belongs to the fix, and undo takes it out again.
-        with self.run.guard("Replay the command") if guarded else nullcontext():
-            after = self._examiner.replay(command, control, verifying=True)
-        if control.cancelled:
-            raise _Stopped(FixStatus.CANCELLED, "Cancelled before the command could prove it.")
-        return after
+def _finishing(record: "RunRecord", request: Request) -> Request:
+    # The journal keeps no secrets, so a command that had one cannot be run from it.
+    usable = record.cwd.is_dir() and not any(HIDDEN in word for word in record.command)
+    if record.command and usable:
+        request = replace(request, command=record.command, cwd=record.cwd, logs=())
+    return replace(request, yes=True)

@@ -31,13 +31,13 @@ from cudafix.core.model.outcome import (
 from cudafix.core.model.plan import Fix, Risk
 from cudafix.core.model.request import Request
 from cudafix.core.model.variables import apply_edits
-from cudafix.core.session.attempt import Custody
-from cudafix.core.session.channel import Exchange
+from cudafix.core.session.channel import Channel
 from cudafix.core.session.observation import Observation
-from cudafix.core.session.observe import Command, Examiner
+from cudafix.core.session.observe import Command, Observer
 from cudafix.core.session.planning import Planners, plan_for
+from cudafix.core.session.repair import Repair
 from cudafix.core.session.situation import Situation
-from cudafix.core.session.state import Ledger
+from cudafix.core.session.state import SessionState
 from cudafix.core.session.verbose import is_installer
 from cudafix.core.system.folders import cache_folder
 
@@ -45,104 +45,103 @@ from cudafix.core.system.folders import cache_folder
 MOST_ATTEMPTS = 12
 
 
-def run_session(
-    request: Request, exchange: Exchange, planners: Planners, transcripts: Path
-) -> Ended:
+def run_session(request: Request, channel: Channel, planners: Planners, transcripts: Path) -> Ended:
     """Never raises: whatever happens, the views get their last event."""
-    exchange.emit(Started(request))
+    channel.emit(Started(request))
     try:
-        ended = _Session(request, exchange, planners, transcripts).run()
+        ended = _Session(request, channel, planners, transcripts).run()
     except CudafixError as error:
         ended = Ended(error.status, error=str(error))
     except OSError as error:
         ended = Ended(ExitStatus.PROBLEM_REMAINS, error=str(error))
     except Exception as error:
         ended = Ended(ExitStatus.PROBLEM_REMAINS, error=describe_bug(error))
-    exchange.emit(ended)
+    channel.emit(ended)
     return ended
 
 
 class _Session:
     def __init__(
-        self, request: Request, exchange: Exchange, planners: Planners, transcripts: Path
+        self, request: Request, channel: Channel, planners: Planners, transcripts: Path
     ) -> None:
         self.request = request
-        self.exchange = exchange
+        self.channel = channel
         self.planners = planners
         self.transcripts = transcripts
-        self.examiner = Examiner(request, transcripts, exchange.emit)
-        self.custody = Custody(self.examiner, exchange)
+        self.observer = Observer(request, transcripts, channel.emit)
+        self.repair = Repair(self.observer, channel)
         self.command = Command(request.command)
 
     def run(self) -> Ended:
-        unfinished = self.custody.recover(self.request)
+        unfinished = self.repair.recover(self.request)
         if unfinished:
-            return _Session(unfinished, self.exchange, self.planners, self.transcripts).run()
-        if self.exchange.quitting:
-            return Ended(ExitStatus.PROBLEM_REMAINS, error=self.custody.obstacle or "interrupted")
+            return _Session(unfinished, self.channel, self.planners, self.transcripts).run()
+        if self.channel.quitting:
+            return Ended(ExitStatus.PROBLEM_REMAINS, error=self.repair.obstacle or "interrupted")
         verdict = Verdict.FAILING
         try:
-            if self._unattended and not self.custody.obstacle:
-                self.custody.take(self.request)
+            if self._unattended and not self.repair.obstacle:
+                self.repair.take(self.request)
             self._start_afresh()
             if self._unattended:
                 self._repair_unattended()
             if self.request.interactive:
                 self._serve()
-            verdict = self.ledger.verdict
+            verdict = self.state.verdict
         finally:
-            self.custody.release(verdict)
+            self.repair.release(verdict)
         report = self._report()
         return Ended(_exit_status(report), report)
 
     @property
     def _unattended(self) -> bool:
-        return self.request.yes and not self.exchange.dry_run
+        return self.request.yes and not self.channel.dry_run
 
     def _start_afresh(self) -> None:
         self.command = Command(self.request.command)
         observation = self._observe(self.request.verbose)
-        self.ledger = Ledger(observation, observation)
+        self.state = SessionState(observation, observation)
         self._publish()
 
     def _observe(self, verbose: bool) -> Observation:
         if not self.command.argv:
             reading = self.request.logs
-            return self.examiner.read_logs() if reading else self.examiner.look_at_machine()
-        if self.exchange.dry_run:
-            self.exchange.emit(Notice("Dry run: the command itself runs once; no fix is applied."))
-        with self.exchange.cancellable() as control:
+            return self.observer.read_logs() if reading else self.observer.look_at_machine()
+        if self.channel.dry_run:
+            self.channel.emit(Notice("Dry run: the command itself runs once; no fix is applied."))
+        with self.channel.cancellable() as control:
             command = self.command.verbose() if verbose else self.command
-            return self.examiner.replay(command, control, verifying=False)
+            return self.observer.replay(command, control, verifying=False)
 
     def _look_again(self, verbose: bool) -> None:
-        self.ledger.latest = self._observe(verbose)
+        self.state.latest = self._observe(verbose)
         self._publish()
 
     def _publish(self) -> None:
-        self.custody.note_change()
-        self.ledger.problems = tuple(map(self._plan, self.ledger.open_findings))
-        self.exchange.emit(Reported(self._report()))
+        self.repair.note_change()
+        self.state.problems = tuple(map(self._plan, self.state.open_findings))
+        self.channel.emit(Reported(self._report()))
 
     def _plan(self, finding: Finding) -> Problem:
         situation = Situation(
             finding,
-            self.ledger.latest.snapshot,
+            self.state.latest.snapshot,
             cache_folder(),
             self.request.cwd,
             self.command.argv,
             self.command.variables,
             self.request.sources,
+            self.state.latest.logs,
         )
         problem = plan_for(situation, self.planners())
-        return replace(problem, fixes=tuple(sorted(problem.fixes, key=self.ledger.was_tried)))
+        return replace(problem, fixes=tuple(sorted(problem.fixes, key=self.state.was_tried)))
 
     def _serve(self) -> None:
-        while not self.exchange.quitting:
-            if self.ledger.verdict is not Verdict.FAILING:
-                self.custody.release(self.ledger.verdict)
+        while not self.channel.quitting:
+            if self.state.verdict is not Verdict.FAILING:
+                self.repair.release(self.state.verdict)
             try:
-                match self.exchange.ask(ChooseNext()):
+                match self.channel.ask(ChooseNext()):
                     case Apply(key, every_step):
                         self._apply_chosen(key, every_step)
                     case Replay(verbose):
@@ -150,14 +149,14 @@ class _Session:
                     case Undo(run_id):
                         self._undo(run_id)
             except CudafixError as error:
-                self.exchange.emit(Notice(str(error), warning=True))
+                self.channel.emit(Notice(str(error), warning=True))
 
     def _apply_chosen(self, key: str, every_step: bool) -> None:
-        offer = self.ledger.find(key)
+        offer = self.state.find(key)
         if not offer:
             raise CudafixError("That fix is no longer on offer.")
         problem, fix = offer
-        if self.exchange.dry_run:
+        if self.channel.dry_run:
             self._rehearse(problem, fix)
         elif self._cannot_apply():
             raise CudafixError(self._cannot_apply())
@@ -167,116 +166,116 @@ class _Session:
             self._apply(problem, fix, every_step)
 
     def _repair_unattended(self) -> None:
-        ledger = self.ledger
-        hidden = ledger.latest.failures and ledger.latest.failures[0].cause == "cause-not-in-log"
-        if hidden and is_installer(self.command.argv) and not self.exchange.quitting:
-            self.exchange.emit(Notice("The installer hid the cause: running it again, verbosely."))
+        state = self.state
+        hidden = state.latest.failures and state.latest.failures[0].cause == "cause-not-in-log"
+        if hidden and is_installer(self.command.argv) and not self.channel.quitting:
+            self.channel.emit(Notice("The installer hid the cause: running it again, verbosely."))
             self._look_again(verbose=True)
         allowed = frozenset({Risk.SAFE, Risk.UNSAFE} if self.request.unsafe else {Risk.SAFE})
-        while len(ledger.attempts) < MOST_ATTEMPTS and not self.exchange.quitting:
-            offer = next(ledger.untried(allowed), None)
+        while len(state.attempts) < MOST_ATTEMPTS and not self.channel.quitting:
+            offer = next(state.untried(allowed), None)
             if not offer or self._cannot_apply():
                 break
             if self._apply(*offer, every_step=True) in (FixStatus.UNVERIFIED, FixStatus.CANCELLED):
                 break
-        if ledger.verdict is Verdict.FAILING and ledger.mended:
-            if self.exchange.quitting:
+        if state.verdict is Verdict.FAILING and state.mended:
+            if self.channel.quitting:
                 self._take_back("Interrupted before the command passed.")
-            elif ledger.side_effects:
-                self._take_back(f"It left a new fault behind: {ledger.side_effects[0].title}")
+            elif state.side_effects:
+                self._take_back(f"It left a new fault behind: {state.side_effects[0].title}")
 
     def _apply(self, problem: Problem, fix: Fix, every_step: bool) -> FixStatus:
-        from cudafix.core.session.repair import Trial
+        from cudafix.core.session.attempt import Applying
 
-        repairer = self.custody.take(self.request)
-        trial = Trial(
+        repairer = self.repair.take(self.request)
+        applying = Applying(
             problem.finding,
             fix,
             every_step,
             self.command,
             self.request.verify,
-            self.ledger.latest,
-            [mended.finding for mended in self.ledger.mended],
+            self.state.latest,
+            [mended.finding for mended in self.state.mended],
         )
-        attempt = repairer.attempt(trial)
-        self.ledger.record(problem, attempt, trial.observation)
+        attempt = repairer.attempt(applying)
+        self.state.record(problem, attempt, applying.observation)
         if attempt.status.kept:
-            self.command = trial.command
-        self.exchange.emit(FixEnded(attempt))
+            self.command = applying.command
+        self.channel.emit(FixEnded(attempt))
         self._publish()
         return attempt.status
 
     def _rehearse(self, problem: Problem, fix: Fix) -> None:
         cause = problem.finding.cause
         results = tuple(StepResult(StepStatus.NOT_RUN, reason="dry run") for _ in fix.plan.steps)
-        self.exchange.emit(FixStarted(cause, fix))
+        self.channel.emit(FixStarted(cause, fix))
         for index, result in enumerate(results):
-            self.exchange.emit(StepEnded(index, result))
-        self.exchange.emit(FixEnded(Attempt(cause, fix, FixStatus.DRY_RUN, results)))
-        self.exchange.emit(Reported(self._report()))
+            self.channel.emit(StepEnded(index, result))
+        self.channel.emit(FixEnded(Attempt(cause, fix, FixStatus.DRY_RUN, results)))
+        self.channel.emit(Reported(self._report()))
 
     def _take_back(self, reason: str) -> None:
         """Roll back the fixes that only made progress, so that nothing is left worse."""
-        repairer = self.custody.take(self.request)
-        attempts = self.ledger.attempts
+        repairer = self.repair.take(self.request)
+        attempts = self.state.attempts
         for index, attempt in reversed(list(enumerate(attempts))):
             if attempt.status.kept:
                 status = FixStatus.DID_NOT_HELP
                 undone = repairer.roll_back(status)
                 attempts[index] = replace(attempt, status=status, reason=reason, rolled_back=undone)
-                self.exchange.emit(FixEnded(attempts[index]))
-        self.ledger = Ledger(self.ledger.first, self.ledger.first, attempts=attempts)
+                self.channel.emit(FixEnded(attempts[index]))
+        self.state = SessionState(self.state.first, self.state.first, attempts=attempts)
         self.command = Command(self.request.command)
         self._publish()
 
     def _undo(self, run_id: str) -> None:
-        if self.exchange.dry_run:
+        if self.channel.dry_run:
             raise CudafixError("This is a dry run, so nothing is undone.")
-        self.custody.release(self.ledger.verdict)
-        if self.custody.undo(run_id):
+        self.repair.release(self.state.verdict)
+        if self.repair.undo(run_id):
             # This session's own fixes are gone, so its first look holds again.
-            self.ledger = Ledger(self.ledger.first, self.ledger.first)
+            self.state = SessionState(self.state.first, self.state.first)
             self.command = Command(self.request.command)
         else:
-            now = self.examiner.look_at_machine()
-            before = self.ledger.latest
+            now = self.observer.look_at_machine()
+            before = self.state.latest
             if before.failures:
                 now = replace(before, snapshot=now.snapshot, machine_findings=now.machine_findings)
             elif self.command.argv:  # it passed with the fix that is now gone
                 now = self._observe(verbose=False)
-            self.ledger = Ledger(now, now)
+            self.state = SessionState(now, now)
         self._publish()
 
     def _cannot_apply(self) -> str:
-        elsewhere = self.ledger.latest.diagnosis.from_elsewhere
+        elsewhere = self.state.latest.diagnosis.from_elsewhere
         if not self.request.probe:
             return "With --no-probe the log is judged alone, so nothing is applied."
         if elsewhere:
             origin = "another environment" if self.command.argv else "another machine"
             return f"This log is from {origin}, so nothing is applied: {elsewhere}"
-        return self.custody.obstacle
+        return self.repair.obstacle
 
     def _report(self) -> Report:
-        ledger = self.ledger
-        edits = self.examiner.saved_edits()
+        state = self.state
+        edits = self.observer.saved_edits()
         shell_lacks_edits = apply_edits(os.environ, edits) != dict(os.environ)
         return Report(
-            verdict=ledger.verdict,
-            problems=ledger.every_problem,
-            diagnosis=ledger.latest.diagnosis,
-            logs=ledger.latest.logs,
-            snapshot=ledger.latest.snapshot,
-            attempts=tuple(ledger.attempts),
-            last_replay=ledger.latest.replay,
+            verdict=state.verdict,
+            problems=state.every_problem,
+            diagnosis=state.latest.diagnosis,
+            logs=state.latest.logs,
+            snapshot=state.latest.snapshot,
+            attempts=tuple(state.attempts),
+            last_replay=state.latest.replay,
             command=self.command.argv,
             command_variables=self.command.variables,
             variable_edits=edits if shell_lacks_edits else (),
-            run_id=self.custody.run_id,
-            dry_run=self.exchange.dry_run,
+            run_id=self.repair.run_id,
+            dry_run=self.channel.dry_run,
             cannot_apply=self._cannot_apply(),
-            notes=ledger.notes(),
-            rollback_incomplete=self.custody.rollback_incomplete,
-            interrupted=self.exchange.quitting and not self.request.interactive,
+            notes=state.notes(),
+            rollback_incomplete=self.repair.rollback_incomplete,
+            interrupted=self.channel.quitting and not self.request.interactive,
         )
 
 

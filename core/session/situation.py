@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from cudafix.core.model.finding import Finding
+from cudafix.core.model.outcome import LogFile
 from cudafix.core.model.plan import Argv, Decline, Plan
 from cudafix.core.model.request import Sources
 from cudafix.core.model.snapshot import Snapshot
@@ -25,6 +26,7 @@ class Situation:
     command: Argv = ()  # as changed by earlier fixes; empty for a saved log
     command_variables: Mapping[str, str] = field(default_factory=dict)
     sources: Sources = Sources()
+    logs: tuple[LogFile, ...] = ()  # the output that shows the failure
 
     @cached_property
     def libraries(self) -> "LibrarySurvey":

@@ -10,7 +10,7 @@ from cudafix.core.session.observation import Observation, new_faults
 
 
 @dataclass
-class Ledger:
+class SessionState:
     first: Observation
     latest: Observation
     problems: tuple[Problem, ...] = ()  # the open ones, planned against `latest`

@@ -22,7 +22,7 @@ from cudafix.core.model.plan import (
 )
 from cudafix.core.model.request import Request
 from cudafix.core.model.variables import Action, VariableEdit
-from cudafix.core.session.channel import Exchange
+from cudafix.core.session.channel import Channel
 from cudafix.core.session.session import run_session
 from cudafix.core.session.situation import Planner
 
@@ -66,7 +66,7 @@ class World:
     def seen(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
 
-    def run(self, *plans, answers=(), on_event=lambda event, exchange: None, **settings):
+    def run(self, *plans, answers=(), on_event=lambda event, channel: None, **settings):
         command = (str(self.environment.python), "job.py")
         request = Request(self.folder, command, yes=not answers, interactive=bool(answers))
         request = replace(request, **settings)
@@ -74,13 +74,13 @@ class World:
 
         def listen(event):
             self.events.append(event)
-            on_event(event, exchange)
+            on_event(event, channel)
             if isinstance(event, events.Question):
-                exchange.deliver(answers.pop(0) if answers else events.Quit())
+                channel.deliver(answers.pop(0) if answers else events.Quit())
 
-        exchange = Exchange(listen, dry_run=request.dry_run)
+        channel = Channel(listen, dry_run=request.dry_run)
         planners = [Planner(frozenset({"cuda-library-missing"}), plan) for plan in plans]
-        ended = run_session(request, exchange, lambda: planners, self.folder / "transcripts")
+        ended = run_session(request, channel, lambda: planners, self.folder / "transcripts")
         assert ended.report, ended.error
         return ended.status, ended.report
 
@@ -185,9 +185,9 @@ def test_a_silent_hang_is_not_called_healthy(world):
 
 
 def test_an_interrupt_takes_back_the_whole_unfinished_repair(world):
-    def interrupt_the_second_fix(event, exchange):
+    def interrupt_the_second_fix(event, channel):
         if isinstance(event, events.StepEnded) and len(world.seen(events.FixStarted)) == 2:
-            exchange.deliver(events.Quit())
+            channel.deliver(events.Quit())
 
     status, _ = world.run(right_plan, on_event=interrupt_the_second_fix)
     assert status == 130 and world.unchanged
@@ -228,17 +228,17 @@ def test_a_log_is_never_called_fixed_without_proof(world):
 def test_a_doubled_answer_approves_nothing_more():
     def listen(event):
         if isinstance(event, events.ApproveStep):
-            exchange.deliver(events.Approve() if event.index == 1 else events.Cancel())
-            exchange.deliver(events.Approve())
+            channel.deliver(events.Approve() if event.index == 1 else events.Cancel())
+            channel.deliver(events.Approve())
 
-    exchange = Exchange(listen, dry_run=False)
-    answers = [exchange.ask(events.ApproveStep(index)) for index in (1, 2)]
+    channel = Channel(listen, dry_run=False)
+    answers = [channel.ask(events.ApproveStep(index)) for index in (1, 2)]
     assert answers == [events.Approve(), events.Cancel()]
 
 
 def test_an_idle_loop_ends_when_nobody_watches():
-    exchange = Exchange(dry_run=False, is_watched=lambda: False)
-    assert exchange.ask(events.ChooseNext()) == events.Quit()
+    channel = Channel(dry_run=False, is_watched=lambda: False)
+    assert channel.ask(events.ChooseNext()) == events.Quit()
 
 
 def test_what_a_proving_installer_adds_is_undone_with_the_fix(world):

@@ -7,10 +7,9 @@ from argparse import Namespace
 from dataclasses import replace
 
 from cudafix.core.model.errors import BadInput, ExitStatus
-from cudafix.core.model.events import Ended
+from cudafix.core.model.events import Connection, Ended
 from cudafix.core.model.outcome import Report
 from cudafix.core.model.request import Request
-from cudafix.core.session.connection import Connection
 from cudafix.tui.output.console import Console
 from cudafix.tui.requests import build_request
 
