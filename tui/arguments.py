@@ -2,53 +2,97 @@
 
 import argparse
 import math
-from collections.abc import Sequence
+import os
+import re
+import shutil
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from cudafix import __version__
 from cudafix.core.model.errors import BadInput
+from cudafix.tui.command_line import as_command, is_log, split_line
 
 
 @dataclass(frozen=True)
 class Subcommand:
     handler: str  # module:function, below cudafix.tui.commands
-    help: str = ""
+    help: str
+    options: str = ""  # those that its --help lists
     operand: str = ""
     count: str | None = None  # argparse's nargs
     takes_command: bool = False
 
 
+_MIRRORS = "--source --torch-index --code-host"
+_EXPORTS = "--save-script --save-dockerfile"
 SUBCOMMANDS = {
-    "": Subcommand("repair:repair", takes_command=True),
+    "": Subcommand(
+        "repair:repair",
+        "Find out why a CUDA command fails, and fix it step by step.",
+        takes_command=True,
+    ),
     "check": Subcommand(
         "check:check",
-        "find faults without running anything; with -- CMD, predict that build",
+        "find faults without running anything: on this machine, in a Dockerfile or "
+        "requirements FILE, or in what the install or build CMD would do",
+        f"--python --deep --gpu --driver --yes --unsafe --dry-run {_EXPORTS} {_MIRRORS} --json",
+        "FILE",
+        "?",
         takes_command=True,
     ),
     "undo": Subcommand(
-        "history:undo", "put back everything that the last (or a named) run changed", "RUN", "?"
+        "history:undo",
+        "put back everything that the last (or a named) run changed",
+        "--python --yes --dry-run --json",
+        "RUN",
+        "?",
     ),
-    "history": Subcommand("history:history", "list past runs and the disk that undo data takes"),
-    "explain": Subcommand("explain:explain", "explain a cause, or list them all", "CAUSE", "?"),
-    "env": Subcommand("variables:env", 'print the saved variables, for eval "$(cudafix env)"'),
-    "run": Subcommand("variables:run", "run CMD under the saved variables", takes_command=True),
+    "history": Subcommand(
+        "history:history",
+        "list past runs, save the fixes of one, or free their disk space",
+        f"--python --prune --yes {_EXPORTS} --json",
+        "RUN",
+        "?",
+    ),
+    "explain": Subcommand(
+        "explain:explain", "explain a cause, or list them all", "--json", "CAUSE", "?"
+    ),
+    "env": Subcommand(
+        "variables:env", 'print the saved variables, for eval "$(cudafix env)"', "--python --json"
+    ),
+    "run": Subcommand(
+        "variables:run", "run CMD under the saved variables", "--python", takes_command=True
+    ),
     "report": Subcommand(
-        "bug_report:report", "write Markdown for a bug report, with no secrets", takes_command=True
+        "bug_report:report",
+        "write Markdown for a bug report, with secrets hidden",
+        "--log --python --no-probe --deep --timeout --verbose --json",
+        takes_command=True,
     ),
     "diff": Subcommand(
-        "compare:compare", "compare JSON reports, and name the odd machines", "FILE", "+"
+        "compare:compare", "compare JSON reports, and name the odd machines", "--json", "FILE", "+"
     ),
-    "demo": Subcommand("demo:demo", "repair a small real fault in a throwaway environment"),
-    "completion": Subcommand("completion:completion", "print completion for bash or zsh", "SHELL"),
+    "demo": Subcommand(
+        "demo:demo",
+        "repair a small real fault in a throwaway environment",
+        "--yes --dry-run --json --plain",
+    ),
+    "completion": Subcommand(
+        "completion:completion", "print completion for bash or zsh", operand="SHELL"
+    ),
 }
 
-_USAGE = "cudafix [OPTION...] [-- CMD [ARG...]]\n       cudafix SUBCOMMAND [OPTION...]"
+_USAGE = """\
+cudafix [OPTION...] [[--] CMD [ARG...]]
+       cudafix [OPTION...] LOG...
+       cudafix SUBCOMMAND [OPTION...]"""
 _EXAMPLES = """\
 examples:
   cudafix                                     this machine, its stack, and what is wrong
-  cudafix -- python train.py                  replay a failure, find its cause, fix it
+  cudafix python train.py                     run it again, find the cause, fix it
+  cudafix slurm-42.out                        start from saved output
   cudafix --dry-run -- pip install mamba-ssm  show the exact steps and change nothing
   cudafix --yes --timeout 120 -- ./job.sh     no questions; two good minutes are proof
   cudafix --no-probe --log slurm-42.out       a log from another machine
@@ -79,7 +123,7 @@ def _value(metavar: str, help: str, **more: Any) -> dict[str, Any]:
     return {"metavar": metavar, "help": help, **more}
 
 
-# Each works before or after any subcommand.
+# Each works before or after a subcommand.
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "what to examine": {
         "--log": _value("FILE", "saved output, - for stdin; several are one failure", nargs="+"),
@@ -92,11 +136,12 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
         "--driver": _value("VERSION", "plan for this driver, as 535"),
     },
     "what to change": {
-        "--yes": _flag("no screen and no questions: apply safe fixes and verify them"),
+        "--yes": _flag("ask nothing; a repair applies safe fixes and verifies them"),
         "--unsafe": _flag("with --yes, also apply unsafe fixes"),
-        "--dry-run": _flag("show each step's command and change nothing; CMD runs once"),
-        "--save-script": _value("FILE", "save the best plan as a shell script", type=Path),
-        "--save-dockerfile": _value("FILE", "save the best plan as Dockerfile lines", type=Path),
+        "--dry-run": _flag("show what would be done, and change nothing"),
+        "--save-script": _value("FILE", "save the fix as a shell script", type=Path),
+        "--save-dockerfile": _value("FILE", "save the fix as Dockerfile lines", type=Path),
+        "--prune": _value("RUN", "delete the undo data of these runs, or of all", nargs="*"),
     },
     "how to replay": {
         "--verify": _value("CMD", "prove a fix with this command instead"),
@@ -109,79 +154,124 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
         "--code-host": _value("URL", "a mirror of GitHub, for git tags and prebuilt wheels"),
     },
     "output": {
-        "--json": _flag("one JSON report on standard output; never asks"),
+        "--json": _flag("one JSON document on standard output; never asks"),
         "--plain": _flag("line by line; the default with no terminal"),
+        "--debug": _flag("show cudafix's own tracebacks"),
     },
 }
 _REPEATABLE = ("--log", "--source")
+_BUILD_FILE = re.compile(r"(Docker|Container)file(\.(?!log|out)\w+)?|requirements[\w.-]*\.txt")
+_SHORT = {"--yes": ("-y",)}
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if "invalid choice" in message and "SUBCOMMAND" in message:
-            word = message.partition("invalid choice: ")[2].partition(" (choose")[0]
-            message = f"{word} is no subcommand; a command to replay goes after --"
-        raise BadInput(f"{message} (see cudafix --help)")
+        raise BadInput(f"{message} (see {self.prog} --help)")
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """Every option is an attribute, whatever the subcommand, beside `operand` and `command`."""
     words = list(argv)
     split = words.index("--") if "--" in words else len(words)
-    options = _parser().parse_args(words[:split])
-    options.subcommand = options.subcommand or ""
-    options.command = tuple(words[split + 1 :])
-    if split < len(words) and not options.command:
+    options = _parser("").parse_args(words[:split])
+    rest, command = vars(options).pop("rest"), words[split + 1 :]
+    options.subcommand = ""
+    if rest and _BUILD_FILE.fullmatch(os.path.basename(rest[0])):
+        rest.insert(0, "check")
+    if rest and rest[0] and rest[0] in SUBCOMMANDS:
+        options.subcommand = rest[0]
+        _parser(rest[0]).parse_args(rest[1:], options)
+    elif rest and _starts_with_log(rest):
+        _read_logs(rest, options)
+    elif rest:
+        _refuse_typo(rest[0])
+        command = words[split - len(rest) :]
+    if split < len(words) and not command:
         raise BadInput("there is no command after --")
+    options.command = _command(command)
     if options.command and not SUBCOMMANDS[options.subcommand].takes_command:
         raise BadInput(f"cudafix {options.subcommand} takes no command")
+    if options.prune is not None and options.subcommand != "history":
+        raise BadInput("--prune belongs to `cudafix history`")
     return options
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="cudafix",
-        usage=_USAGE,
-        description="Find out why a CUDA command fails, and fix it step by step.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"cudafix {__version__}")
-    choices = parser.add_subparsers(
-        dest="subcommand", metavar="SUBCOMMAND", title="subcommands", prog="cudafix"
-    )
-    _add_options(parser)
-    for name, subcommand in SUBCOMMANDS.items():
-        if not name:
-            continue
-        child = choices.add_parser(
-            name,
-            help=subcommand.help,
-            description=subcommand.help,
-            usage=_usage_of(name, subcommand),
-            allow_abbrev=False,
+def _starts_with_log(words: Sequence[str]) -> bool:
+    """A stray file called `python` does not turn `cudafix python x.py` into two logs."""
+    return words[0] == "-" or is_log(words[0]) and not (words[1:] and shutil.which(words[0]))
+
+
+def _read_logs(words: list[str], options: argparse.Namespace) -> None:
+    _parser("").parse_args(["--log", *words], options)
+    if extra := vars(options).pop("rest"):
+        raise BadInput(f"name {extra[0]} right after the other logs")
+
+
+def _refuse_typo(word: str) -> None:
+    if shutil.which(word) or os.path.exists(word) or set(word) & set("= "):
+        return
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word, list(filter(None, SUBCOMMANDS)), n=1)
+    hint = f"did you mean `cudafix {nearest[0]}`?" if nearest else "see cudafix --help"
+    raise BadInput(f"there is no subcommand, program or file called {word!r}; {hint}")
+
+
+def _command(words: Sequence[str]) -> tuple[str, ...]:
+    if len(words) == 1 and len(words[0].split()) > 1 and not os.path.exists(words[0]):
+        words = split_line(words[0])
+    return as_command(tuple(words)) if words else ()
+
+
+def _parser(name: str) -> argparse.ArgumentParser:
+    subcommand = SUBCOMMANDS[name]
+    if name:
+        parser = _Parser(
+            f"cudafix {name}", _usage_of(name, subcommand), subcommand.help, allow_abbrev=False
         )
         if subcommand.operand:
-            child.add_argument("operand", metavar=subcommand.operand, nargs=subcommand.count)
-        if name == "history":
-            child.add_argument(
-                "--prune",
-                **_value("RUN", "delete the undo data of these runs, or of all", nargs="*"),
-            )
-        # With no default of its own, a subcommand leaves what came before it alone.
-        _add_options(child, default=argparse.SUPPRESS)
+            parser.add_argument("operand", metavar=subcommand.operand, nargs=subcommand.count)
+    else:
+        parser = _Parser(
+            "cudafix",
+            _USAGE,
+            subcommand.help,
+            _list_of_subcommands() + _EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.add_argument("--version", action="version", version=f"cudafix {__version__}")
+        parser.add_argument("rest", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+        parser.set_defaults(operand=None)
+    _add_options(parser, listed_options(name))
     return parser
 
 
-def _usage_of(name: str, subcommand: Subcommand) -> str:
-    operand = {"?": "[{}]", "+": "{}..."}.get(subcommand.count or "", "{}")
-    ending = "[-- CMD [ARG...]]" if subcommand.takes_command else operand.format(subcommand.operand)
-    return f"cudafix {name} [OPTION...] {ending}"
+def listed_options(name: str) -> list[str]:
+    if name:
+        return [*SUBCOMMANDS[name].options.split(), "--debug"]
+    return [option for group in OPTIONS.values() for option in group if option != "--prune"]
 
 
-def _add_options(parser: argparse.ArgumentParser, **default: Any) -> None:
+def _add_options(parser: argparse.ArgumentParser, listed: Collection[str]) -> None:
+    """The rest are accepted too, so that one set of flags can serve a whole script."""
     for title, options in OPTIONS.items():
         group = parser.add_argument_group(title)
         for name, settings in options.items():
-            action: dict[str, Any] = {"action": "extend"} if name in _REPEATABLE else {}
-            group.add_argument(name, **settings, **action, **default)
+            if name in _REPEATABLE:
+                settings = {**settings, "action": "extend"}
+            if name not in listed:
+                settings = {**settings, "help": argparse.SUPPRESS}
+            group.add_argument(*_SHORT.get(name, ()), name, **settings)
+
+
+def _usage_of(name: str, subcommand: Subcommand) -> str:
+    form = {"?": "[{}]", "+": "{}..."}.get(subcommand.count or "", "{}")
+    command = "[-- CMD [ARG...]]" if subcommand.takes_command else ""
+    words = ("cudafix", name, "[OPTION...]", form.format(subcommand.operand), command)
+    return " ".join(filter(None, words))
+
+
+def _list_of_subcommands() -> str:
+    lines = [f"  {name:<12}{each.help.partition(':')[0]}\n" for name, each in SUBCOMMANDS.items()]
+    return "".join(["subcommands:\n", *lines[1:], "\n"])

@@ -17,6 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     try:
         options = parse_arguments(sys.argv[1:] if argv is None else argv)
+        if options.debug:
+            os.environ["CUDAFIX_DEBUG"] = "1"  # which a detached loop inherits
         if sys.platform != "linux" and options.subcommand not in _ANY_SYSTEM:
             raise BadInput(
                 f"this system ({sys.platform}) is not supported: cudafix runs on Linux and in WSL, "
@@ -39,5 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
+    if os.environ.get("CUDAFIX_DEBUG"):
+        import traceback
+
+        Console(sys.stderr).line(traceback.format_exc().rstrip())
     Console(sys.stderr).error(message)
     return status

@@ -17,7 +17,9 @@ from textual.events import Paste
 from cudafix.core.model import events
 from cudafix.core.model.errors import BadInput
 from cudafix.tui.app.start.shell_history import recent_commands
-from cudafix.tui.app.start.typed import parse_command, with_command
+from cudafix.tui.app.start.typed import with_command
+from cudafix.tui.command_line import split_line
+from cudafix.tui.requests import runnable
 
 
 @pytest.fixture
@@ -131,13 +133,13 @@ def test_history_of_three_shells_gives_likely_commands_and_no_secret(tmp_path):
     ],
 )
 def test_only_a_line_that_needs_a_shell_gets_one(line, argv):
-    parsed = parse_command(line)
+    parsed = runnable(split_line(line))
     assert (parsed[1:] if argv[0] == "-c" else parsed) == argv
 
 
 @given(st.lists(st.text(st.characters(codec="ascii", exclude_characters="\0"))))
 def test_quoted_words_come_back_as_they_were(words):
-    assert parse_command(shlex.join(["python", *words])) == ("python", *words)
+    assert split_line(shlex.join(["python", *words])) == ("python", *words)
 
 
 def test_a_log_s_name_opens_it_and_an_open_quote_is_refused(bare):
