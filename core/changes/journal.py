@@ -1,11 +1,11 @@
 """A run's write-ahead journal: one JSON object a line, on disk before what it announces."""
 
-import dataclasses
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import TypeAlias
+
+import msgspec
 
 from cudafix.core.model.errors import UnreadableRecord
 
@@ -13,8 +13,11 @@ FORMAT = 1
 SIZE_LIMIT = 16 << 20
 
 
-@dataclass(frozen=True)
-class RunBegan:
+class _Entry(msgspec.Struct, frozen=True, tag_field="entry"):
+    """Each kind's tag and field names are stored: to rename a field, give it a `name`."""
+
+
+class RunBegan(_Entry, frozen=True, tag="RunBegan"):
     time: int  # nanoseconds since the epoch
     prefix: str
     command: tuple[str, ...]  # with secrets hidden
@@ -23,83 +26,69 @@ class RunBegan:
     format: int = FORMAT
 
 
-@dataclass(frozen=True)
-class FixBegan:
+class FixBegan(_Entry, frozen=True, tag="FixBegan"):
     time: int  # nanoseconds since the epoch
     cause: str
     plan: str
     title: str
 
 
-@dataclass(frozen=True)
-class StepBegan:
+class StepBegan(_Entry, frozen=True, tag="StepBegan"):
     title: str
     fills: str = ""  # a folder that is worthless unless the step ends well
 
 
-@dataclass(frozen=True)
-class StepEnded:
+class StepEnded(_Entry, frozen=True, tag="StepEnded"):
     status: str
 
 
-@dataclass(frozen=True)
-class ChangeBegan:
+class ChangeBegan(_Entry, frozen=True, tag="ChangeBegan"):
     """Files are being set aside. None has changed yet."""
 
     beside_environment: bool  # where they are kept
     in_cache: bool
 
 
-@dataclass(frozen=True)
-class ChangeSaved:
+class ChangeSaved(_Entry, frozen=True, tag="ChangeSaved"):
     """From here on, anything in the change's scope may differ."""
 
 
-@dataclass(frozen=True)
-class ChangeSealed:
+class ChangeSealed(_Entry, frozen=True, tag="ChangeSealed"):
     """What differs is listed, and the other saved files may go."""
 
     paths: int
 
 
-@dataclass(frozen=True)
-class ChangeReverted:
+class ChangeReverted(_Entry, frozen=True, tag="ChangeReverted"):
     change: int
 
 
-@dataclass(frozen=True)
-class FixKept:
+class FixKept(_Entry, frozen=True, tag="FixKept"):
     status: str
 
 
-@dataclass(frozen=True)
-class RollbackBegan:
+class RollbackBegan(_Entry, frozen=True, tag="RollbackBegan"):
     fix: int
     status: str
 
 
-@dataclass(frozen=True)
-class RollbackEnded:
+class RollbackEnded(_Entry, frozen=True, tag="RollbackEnded"):
     fix: int
 
 
-@dataclass(frozen=True)
-class UndoBegan:
+class UndoBegan(_Entry, frozen=True, tag="UndoBegan"):
     pass
 
 
-@dataclass(frozen=True)
-class UndoEnded:
+class UndoEnded(_Entry, frozen=True, tag="UndoEnded"):
     pass
 
 
-@dataclass(frozen=True)
-class RunEnded:
+class RunEnded(_Entry, frozen=True, tag="RunEnded"):
     verdict: str
 
 
-@dataclass(frozen=True)
-class Pruned:
+class Pruned(_Entry, frozen=True, tag="Pruned"):
     pass
 
 
@@ -120,7 +109,6 @@ Record: TypeAlias = (
     | RunEnded
     | Pruned
 )
-_KINDS = {kind.__name__: kind for kind in get_args(Record)}
 
 
 def read_records(path: Path) -> list[Record]:
@@ -135,14 +123,15 @@ def read_records(path: Path) -> list[Record]:
             fields = json.loads(line)
             if number == 1:
                 require_known_format(fields["format"], FORMAT, path)
-            records.append(_decode(fields))
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            records.append(msgspec.convert(fields, Record))
+        except (ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError) as error:
             raise UnreadableRecord(f"{path} is damaged at line {number}") from error
     return records
 
 
 def append_record(path: Path, record: Record) -> None:
-    line = json.dumps({"entry": type(record).__name__, **dataclasses.asdict(record)}) + "\n"
+    # msgspec's own encoder refuses a file name that is not UTF-8.
+    line = json.dumps(msgspec.to_builtins(record)) + "\n"
     with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
         file.seek(len(_whole_entries(file.read())))
         file.truncate()
@@ -163,18 +152,3 @@ def _whole_entries(content: bytes) -> bytes:
     last_start = whole.rfind(b"\n", 0, -1) + 1
     # After a power cut, a block that was never written reads as zeros.
     return whole[:last_start] if b"\0" in whole[last_start:] else whole
-
-
-def _decode(fields: Any) -> Record:
-    kind = _KINDS[fields["entry"]]
-    values = {f.name: _typed(fields[f.name], f.type) for f in dataclasses.fields(kind)}
-    record: Record = kind(**values)
-    return record
-
-
-def _typed(value: object, wanted: object) -> object:
-    if wanted == tuple[str, ...] and isinstance(value, list):
-        return tuple(_typed(item, str) for item in value)
-    if type(value) is not wanted:
-        raise TypeError(f"{value!r} is no {wanted}")
-    return value

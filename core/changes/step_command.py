@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,11 @@ _NEVER_PASSED = (
     "UV_BREAK_SYSTEM_PACKAGES",
     "UV_PROJECT",
     "UV_WORKING_DIR",
+)
+# cudafix need not be on PATH, and nothing in the step's folder may shadow it.
+_OWN_TOOL = (
+    "import sys; del sys.path[0]; from cudafix.core.changes.tools.main import main; "
+    "sys.exit(main(sys.argv[1:]))"
 )
 _TAIL_BYTES = 32 << 10
 _LONGEST_REASON = 300
@@ -74,8 +80,9 @@ class StepRunner:
         environ = {**self.environ, **_UNATTENDED, **variables}
         environ = {name: value for name, value in environ.items() if name not in _NEVER_PASSED}
         start = self.output.stat().st_size if self.output.exists() else 0
+        is_own_tool = argv[:2] == ("cudafix", "tool")
         result = process.stream(
-            argv,
+            (sys.executable, "-E", "-c", _OWN_TOOL, *argv[2:]) if is_own_tool else argv,
             cwd=cwd or self.cwd,
             environ=environ,
             output=self.output,

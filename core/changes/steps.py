@@ -1,8 +1,8 @@
 """Carrying out each kind of step."""
 
+import contextlib
 import os
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,6 +96,10 @@ class Performer:
 
     def _write_file(self, step: WriteFile) -> None:
         path = self.runner.cwd / step.path
+        if step.before is not None:
+            path = path.resolve()  # an edit belongs in the file that a link leads to
+            if not path.is_file() or os.fsdecode(path.read_bytes()) != step.before:
+                raise StepFailed(f"{path} has changed since this edit was planned")
         mode = path.stat().st_mode & 0o777 if path.exists() else 0o644
         with self._changing([path]):
             _make_parent(path)
@@ -115,9 +119,12 @@ class Performer:
         for path in step.paths:
             files.remove(path)
         if step.argv:
-            self.runner.run(step.argv, {})
+            with contextlib.suppress(CommandFailed):  # as pip does where it has no cache
+                self.runner.run(step.argv, {})
 
-    def _changing(self, paths: Iterable[Path]) -> AbstractContextManager[list[Difference]]:
+    def _changing(
+        self, paths: Iterable[Path]
+    ) -> contextlib.AbstractContextManager[list[Difference]]:
         return reversible(self.log, scope_of_files(paths), Forecast())
 
 
