@@ -9,13 +9,13 @@ from cudafix.core.machine.compilers import probe_compilers
 from cudafix.core.machine.extensions import find_extensions
 from cudafix.core.machine.hardware import probe_hardware
 from cudafix.core.machine.host import probe_host
-from cudafix.core.machine.packages import read_conda_packages, read_packages
 from cudafix.core.machine.toolkits import probe_toolkits
 from cudafix.core.machine.torch_build import read_bitsandbytes_binaries, read_companions, read_torch
 from cudafix.core.machine.variables import relevant_variables
 from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.fact import Fact, Unknown, known
 from cudafix.core.model.snapshot import Snapshot, Target
+from cudafix.core.packages.installed import read_conda_packages, read_packages
 from cudafix.core.system.folders import cache_folder, is_unfinished
 from cudafix.core.system.reading import find_program, names_in
 

@@ -16,12 +16,12 @@ from packaging.version import Version
 
 from cudafix.core.loader.system import read_cache
 from cudafix.core.machine.extensions import find_extensions
-from cudafix.core.machine.packages import read_packages
 from cudafix.core.machine.torch_build import read_bitsandbytes_binaries, read_companions, read_torch
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import EditVariables, MakeLinks
 from cudafix.core.model.snapshot import Snapshot, Target
 from cudafix.core.model.variables import apply_edits
+from cudafix.core.packages.installed import read_packages
 from cudafix.core.session.situation import Situation
 from lab.libraries import build_library
 

@@ -8,10 +8,10 @@ from machine.staging import install, needs_gcc, shared_library, torch, write
 from packaging.version import Version
 
 from cudafix.core.machine.extensions import find_extensions
-from cudafix.core.machine.packages import read_conda_packages, read_packages
 from cudafix.core.machine.torch_build import read_bitsandbytes_binaries, read_companions, read_torch
 from cudafix.core.model.fact import Absent, Unknown
 from cudafix.core.model.snapshot import Target
+from cudafix.core.packages.installed import read_conda_packages, read_packages
 
 
 def target_of(*sites, more=()):

@@ -13,10 +13,10 @@ from lab.user import cudafix_json
 from cudafix.core.changes.installer_settings import redirection
 from cudafix.core.changes.risk import assess
 from cudafix.core.changes.step_command import StepRunner
-from cudafix.core.machine.packages import read_packages
 from cudafix.core.model.plan import Decline, Extent, Install, PackageChange, Plan, Risk
 from cudafix.core.model.snapshot import EnvironmentKind, Snapshot, Target
 from cudafix.core.model.variables import apply_edits
+from cudafix.core.packages.installed import read_packages
 from cudafix.core.system.process import Control
 from cudafix.fixes.packages import own_copy
 

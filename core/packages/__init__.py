@@ -1,0 +1,1 @@
+"""Python distributions as their metadata describes them: names, files and requirements."""
