@@ -180,6 +180,3 @@ class Observer:
         if not diagnosis.open_findings:
             self._emit(Notice(f"The command ran {result.seconds:.0f} s without failing."))
         return diagnosis
-
-
-Examiner = Observer

@@ -3,9 +3,8 @@
 import gc
 
 from cudafix.core.model.errors import CudafixError
-from cudafix.core.model.events import Ended
+from cudafix.core.model.events import Connection, Ended
 from cudafix.core.model.request import Request
-from cudafix.core.session.connection import Connection
 from cudafix.tui.app.session import Connect, Session
 
 

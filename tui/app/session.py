@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from cudafix.core.model import events
 from cudafix.core.model.errors import CudafixError
+from cudafix.core.model.events import Connection
 from cudafix.core.model.request import Request
-from cudafix.core.session.connection import Connection
 from cudafix.tui.app.state import State, fold
 
 Connect: TypeAlias = Callable[[Request], Connection]

@@ -9,7 +9,7 @@ from cudafix.core.model.events import Ended
 from cudafix.core.model.outcome import Problem, Report, Verdict
 from cudafix.core.model.request import Request
 from cudafix.core.session.observation import new_faults
-from cudafix.core.session.observe import Examiner
+from cudafix.core.session.observe import Observer
 from cudafix.core.session.planning import plan_for
 from cudafix.core.session.situation import Situation
 from cudafix.core.system.folders import cache_folder
@@ -19,7 +19,7 @@ from cudafix.tui.commands.repair import conclude
 
 
 def predict(request: Request, options: Namespace) -> int:
-    seen = Examiner(request, Path(), lambda event: None).look_at_machine()
+    seen = Observer(request, Path(), lambda event: None).look_at_machine()
     snapshot, cache = seen.snapshot, cache_folder()
     prediction = predict_build(snapshot, request.command, request.cwd, cache, request.sources)
     fixes = (assess(prediction.plan, snapshot, cwd=request.cwd),) if prediction.plan else ()

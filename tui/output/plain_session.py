@@ -8,8 +8,7 @@ import time
 from types import FrameType
 
 from cudafix.core.model.errors import ExitStatus
-from cudafix.core.model.events import Answered, Ended, Event, Question, Quit, TypeText
-from cudafix.core.session.connection import Connection
+from cudafix.core.model.events import Answered, Connection, Ended, Event, Question, Quit, TypeText
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.plain_progress import PlainProgress
 from cudafix.tui.output.plain_prompts import Prompts

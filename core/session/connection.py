@@ -1,3 +1,0 @@
-"""Moved to the events."""
-
-from cudafix.core.model.events import Connection as Connection
