@@ -83,6 +83,7 @@ class CommandResult:
     seconds: float
     timed_out: bool = False
     cancelled: bool = False
+    background: tuple[int, ...] = ()  # pids that it left running
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,33 @@
 """The one module that starts processes."""
 
 import contextlib
-import errno
+import json
 import math
 import os
 import queue
+import select
 import selectors
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, NoReturn
 
 from cudafix.core.model.errors import BadInput
 from cudafix.core.model.outcome import CommandResult
-from cudafix.core.system import child_setup
-from cudafix.core.system.spool import append_output, open_spool
-from cudafix.core.system.terminal_pair import TerminalPair
+from cudafix.core.system import keeper
+from cudafix.core.system.spool import open_spool
 
 CAPTURE_LIMIT = 16 << 20
+OUTPUT_LIMIT = 2 << 30
 
+_POLL_SECONDS = 0.05
 _SECONDS_FOR_LAST_OUTPUT = 3
 
 _outer_marks: ContextVar[tuple[str, ...]] = ContextVar("outer_marks", default=())
@@ -61,22 +64,33 @@ class Control:
 
 
 def capture(
-    argv: Sequence[str | Path], environ: Mapping[str, str], timeout: float, cwd: Path | None = None
+    argv: Sequence[str | Path],
+    environ: Mapping[str, str],
+    timeout: float,
+    cwd: Path | None = None,
+    control: Control | None = None,
 ) -> Captured:
     """Run a quick probe. It never raises, and returns on time even if the child is unkillable."""
     name = os.path.basename(argv[0])
     deadline = time.monotonic() + timeout
+
+    def go_on() -> bool:
+        return time.monotonic() < deadline and not (control and control.cancelled)
+
     try:
         child = _popen(argv, cwd, environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     except (OSError, ValueError) as error:
         return Captured(None, problem=f"{name} could not be started: {_reason(error)}")
     try:
-        stdout, stderr = _read_pipes(child, deadline)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(max(0, deadline - time.monotonic()))
+        stdout, stderr = _read_pipes(child, go_on)
+        while child.returncode is None and go_on():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(_POLL_SECONDS)
         status = child.returncode
     finally:
         _abandon(child)
+    if status is None and control and control.cancelled:
+        return Captured(None, stdout, stderr, f"{name} was cancelled")
     if status is None:
         return Captured(None, stdout, stderr, f"{name} gave no answer in {timeout:g} s", True)
     problem = f"{name} {describe_status(status)}" if status < 0 else ""
@@ -92,43 +106,53 @@ def stream(
     control: Control,
     timeout: float | None = None,
     interactive: bool = False,
+    stdin: int | None = None,
+    users_own: bool = False,
+    watch: Callable[[float], None] = lambda seconds: None,
 ) -> CommandResult:
     """Run a command on a terminal of its own, and append what it prints to `output` as it comes.
 
-    Raises BadInput if it cannot be started, or prints more than spool.OUTPUT_LIMIT.
+    `watch` is told several times a second how long it has run. The user's own command gets no mark
+    in its variables, and its background jobs go on. Raises BadInput if it cannot be started.
     """
     from cudafix.core.system import process_tree
 
     program = find_program(argv[0], cwd, environ)
     mark = os.urandom(8).hex()
-    environ = process_tree.with_marks(environ, *_outer_marks.get(), mark)
-    typed = control.take_typed if interactive else lambda: ""
+    if marks := _outer_marks.get() + (() if users_own else (mark,)):
+        environ = process_tree.with_marks(environ, *marks)
+    command = _Kept([program, *argv[1:]], cwd, environ, output, interactive, stdin)
     started = time.monotonic()
-    with open_spool(output) as spool, TerminalPair(typed) as terminal, _watchdog() as watchdog:
-        child = _start([program, *argv[1:]], cwd, environ, terminal, interactive, watchdog)
-
-        def ended() -> bool:
-            return not child.is_alive()[0]
-
-        finished = False
-        try:
-            _relay(terminal, spool, timeout or math.inf, lambda: ended() or control.cancelled)
-            finished = ended()
-            cancelled = control.cancelled and not finished
+    seconds, finished, cancelled = 0.0, False, False
+    try:
+        while not (finished or cancelled) and seconds < (timeout or math.inf):
+            command.type(control.take_typed() if interactive else "")
+            finished = command.wait(_POLL_SECONDS)
             seconds = time.monotonic() - started
-            if not (finished or cancelled):
-                # Python answers with a traceback, which shows where it hung.
-                _signal_group(child.pid, signal.SIGINT)
-                _relay(terminal, spool, _SECONDS_FOR_LAST_OUTPUT, ended)
-        finally:
             if not finished:
-                process_tree.end_marked(mark, session=child.pid)
-        try:
-            _relay(terminal, spool, _SECONDS_FOR_LAST_OUTPUT, lambda: terminal.hung_up)
-        finally:
-            process_tree.end_session(child.pid)
-    status = child.wait() if ended() else -signal.SIGKILL
-    return CommandResult(tuple(argv), status, seconds, not (finished or cancelled), cancelled)
+                watch(seconds)
+                cancelled = control.cancelled
+        if not (finished or cancelled):
+            # Python answers with a traceback, which shows where it hung.
+            command.interrupt()
+            command.wait(_SECONDS_FOR_LAST_OUTPUT)
+    finally:
+        if not finished:
+            process_tree.end_marked(mark, session=command.session)
+            command.wait(_SECONDS_FOR_LAST_OUTPUT)
+        elif not users_own:
+            process_tree.end_session(command.session)
+        command.release()
+    if command.error:
+        raise BadInput(f"{argv[0]} could not be started: {command.error}")
+    return CommandResult(
+        tuple(argv),
+        -signal.SIGKILL if command.status is None else command.status,
+        seconds,
+        timed_out=not (finished or cancelled),
+        cancelled=cancelled,
+        background=process_tree.members(command.session) if users_own and finished else (),
+    )
 
 
 @contextlib.contextmanager
@@ -157,12 +181,9 @@ def spawn_detached(
 def become(argv: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     """Replace this process, so that the command keeps its terminal, signals and exit status."""
     program = find_program(argv[0], Path.cwd(), environ)
-    child_setup.restore_signals()
     try:
-        os.execve(program, [program, *argv[1:]], environ)
+        keeper.execute([program, *argv[1:]], dict(environ))
     except OSError as error:
-        if error.errno == errno.ENOEXEC and _is_plain_script(program):
-            become(["/bin/sh", program, *argv[1:]], environ)
         raise BadInput(f"{argv[0]} could not be started: {_reason(error)}") from error
 
 
@@ -190,26 +211,26 @@ def _popen(
     argv: Sequence[str | Path], cwd: Path | None, environ: Mapping[str, str], **streams: Any
 ) -> "subprocess.Popen[bytes]":
     # A hook before exec rules out the much faster vfork, so it is used only when needed.
-    set_up = child_setup.restore_signals if child_setup.ignores_signals() else None
+    ignores = any(signal.getsignal(number) == signal.SIG_IGN for number in keeper.ENDING_SIGNALS)
     return subprocess.Popen(
         argv,
         cwd=cwd,
         env=environ,
         start_new_session=True,
-        preexec_fn=set_up,
+        preexec_fn=keeper.restore_signals if ignores else None,
         **{"stdin": subprocess.DEVNULL, **streams},
     )
 
 
-def _read_pipes(child: "subprocess.Popen[bytes]", deadline: float) -> tuple[str, str]:
+def _read_pipes(child: "subprocess.Popen[bytes]", go_on: Callable[[], bool]) -> tuple[str, str]:
     received = {pipe: bytearray() for pipe in (child.stdout, child.stderr) if pipe}
     with selectors.DefaultSelector() as selector:
         for pipe, kept in received.items():
             selector.register(pipe, selectors.EVENT_READ, kept)
-        while selector.get_map() and time.monotonic() < deadline:
+        while selector.get_map() and go_on():
             # A grandchild may keep the pipes open for ever.
             exited = child.poll() is not None
-            ready = selector.select(0 if exited else 0.05)
+            ready = selector.select(0 if exited else _POLL_SECONDS)
             if exited and not ready:
                 break
             for key, _ in ready:
@@ -235,67 +256,72 @@ def _signal_group(group: int, number: int) -> None:
         os.killpg(group, number)
 
 
-def _start(
-    argv: Sequence[str],
-    cwd: Path,
-    environ: Mapping[str, str],
-    terminal: TerminalPair,
-    interactive: bool,
-    watchdog: int,
-) -> Any:
-    import sh
+class _Kept:
+    """A command under its keeper."""
 
-    with open(os.devnull, "rb") as nothing:
-        try:
-            running: Any = sh.Command(argv[0])(
-                *argv[1:],
-                _cwd=str(cwd),
-                _env=dict(environ),
-                _in=terminal.child_end if interactive else nothing,
-                _out=terminal.child_end,
-                _err_to_out=True,
-                _bg=True,
-                _bg_exc=False,
-                _new_session=True,
-                _preexec_fn=child_setup.for_command(interactive, watchdog),
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        environ: Mapping[str, str],
+        output: Path,
+        interactive: bool,
+        stdin: int | None,
+    ) -> None:
+        self.status: int | None = None
+        self.error = ""
+        self._pid = 0
+        with open_spool(output) as spool:
+            passed = [spool.fileno(), *([] if stdin is None else [stdin])]
+            self._keeper = _popen(
+                [sys.executable, "-I", "-S", keeper.__file__],
+                Path("/"),
+                os.environ,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                pass_fds=passed,
+                bufsize=0,
             )
-        except sh.ForkException as error:
-            reason = str(error).strip().splitlines()[-1].split(": ", 1)[-1].strip()
-            if f"[Errno {errno.ENOEXEC}]" in reason and _is_plain_script(argv[0]):
-                return _start(["/bin/sh", *argv], cwd, environ, terminal, interactive, watchdog)
-            raise BadInput(f"{argv[0]} could not be started: {reason}") from error
-    terminal.child_end.close()
-    return running.process
+        assert self._keeper.stdin and self._keeper.stdout
+        self._orders, self._reports = self._keeper.stdin, self._keeper.stdout
+        self.session = self._keeper.pid
+        order = {"argv": argv, "cwd": str(cwd.absolute()), "environ": dict(environ)}
+        streams = {"input": stdin, "output": passed[0], "interactive": interactive}
+        self.type(json.dumps({**order, **streams, "limit": OUTPUT_LIMIT}) + "\n")
+        os.set_blocking(self._orders.fileno(), False)  # typing that nobody reads is dropped
 
+    def type(self, text: str) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            self._orders.write(os.fsencode(text))
 
-def _is_plain_script(program: str) -> bool:
-    """Shells run a text file that has no #! line themselves."""
-    with open(program, "rb") as file:
-        return b"\0" not in file.read(256)
+    def interrupt(self) -> None:
+        if self._pid:
+            _signal_group(self._pid, signal.SIGINT)
 
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended."""
+        deadline = time.monotonic() + seconds
+        while self.status is None:
+            if not select.select([self._reports], [], [], max(0, deadline - time.monotonic()))[0]:
+                return False
+            match self._reports.readline().decode().strip().split(" ", 1):
+                case ["started", pid]:
+                    self._pid = int(pid)
+                case ["error", reason]:
+                    self.error = reason
+                case ["ended", status]:
+                    self.status = int(status)
+                case _:  # somebody killed the keeper
+                    self.status = -signal.SIGKILL
+                    if self._pid:
+                        _signal_group(self._pid, signal.SIGKILL)
+        return True
 
-@contextlib.contextmanager
-def _watchdog() -> Iterator[int]:
-    """A pipe to a process that, if this one dies, kills the group last written to it.
-
-    It starts before the command, which names its own group, so that no moment is unguarded.
-    """
-    script = 'while read line; do group=$line; done; [ "$group" ] && kill -9 "-$group"'
-    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with _popen(["/bin/sh", "-c", script], None, {}, **streams) as watchdog:
-        assert watchdog.stdin
-        try:
-            yield watchdog.stdin.fileno()
-        finally:
-            watchdog.kill()
-
-
-def _relay(
-    terminal: TerminalPair, spool: BinaryIO, seconds: float, done: Callable[[], bool]
-) -> None:
-    deadline = time.monotonic() + seconds
-    while not done() and time.monotonic() < deadline:
-        append_output(spool, terminal.read())
+    def release(self) -> None:
+        self._orders.close()
+        self._reports.close()
+        threading.Thread(target=self._keeper.wait, daemon=True).start()
 
 
 def _reason(error: Exception) -> str:

@@ -31,6 +31,12 @@ def end_session(session: int) -> tuple[int, ...]:
     return _end(lambda process: _in_session(process, session))
 
 
+def members(session: int) -> tuple[int, ...]:
+    """The pids that still run in `session`, but for its leader."""
+    family = _family(lambda process: _in_session(process, session), set())
+    return tuple(sorted({process.pid for process in family} - {session}))
+
+
 def _end(belongs: Callable[[psutil.Process], bool]) -> tuple[int, ...]:
     alive = _family(belongs, set())
     _signal(alive, signal.SIGTERM)

@@ -1,14 +1,11 @@
 """The private file that keeps a command's output, and that viewers follow as it grows."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import BinaryIO
 
-from cudafix.core.model.errors import BadInput, CudafixError
-from cudafix.core.model.units import human_size
 from cudafix.core.system.folders import make_private
-
-OUTPUT_LIMIT = 2 << 30
 
 
 def open_spool(path: Path) -> BinaryIO:
@@ -17,13 +14,6 @@ def open_spool(path: Path) -> BinaryIO:
 
 
 def append_output(spool: BinaryIO, block: bytes) -> None:
-    try:
-        while block:
-            block = block[spool.write(block) :]
-    except OSError as error:
-        raise CudafixError(f"the command's output could not be saved: {error.strerror}") from error
-    if spool.tell() > OUTPUT_LIMIT:
-        raise BadInput(
-            f"the command printed more than {human_size(OUTPUT_LIMIT)} and was stopped: "
-            "give a shorter one, or use --timeout"
-        )
+    """A full disk loses the note, and stops nothing."""
+    with contextlib.suppress(OSError):
+        spool.write(block)

@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -9,7 +10,8 @@ import pytest
 from lab.waiting import wait_for
 
 from cudafix.core.model.errors import BadInput
-from cudafix.core.system import process, process_tree, spool
+from cudafix.core.system import process, process_tree
+from cudafix.core.system.piped_input import PipedInput
 
 # One child stays in the group, one leaves the session, and one also drops its environment.
 FAMILY = """
@@ -129,10 +131,64 @@ def test_a_timeout_interrupts_first_so_that_python_says_where_it_hung(stream):
     assert (result.timed_out, result.status) == (True, -signal.SIGINT)
 
 
-def test_endless_output_is_stopped(stream, monkeypatch):
-    monkeypatch.setattr(spool, "OUTPUT_LIMIT", 100_000)
-    with pytest.raises(BadInput, match="printed more than"):
-        stream("yes")
+def test_output_past_the_limit_keeps_its_end_and_stops_nothing(stream, monkeypatch):
+    monkeypatch.setattr(process, "OUTPUT_LIMIT", 100_000)
+    result, output = stream("sh", "-c", "echo first; yes | head -c 5M; echo last")
+    assert result.status == 0 and len(output) < 2 << 20
+    assert output.startswith(b"first") and output.endswith(b"last\n")
+
+
+def test_a_full_disk_keeps_the_end_of_the_output_and_stops_nothing(stream):
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, hard))
+    try:
+        result, output = stream("sh", "-c", "yes | head -c 5M; echo last")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
+    assert result.status == 0 and output.endswith(b"last\n")
+
+
+@pytest.mark.parametrize("interactive", [False, True])
+def test_the_users_background_job_goes_on_and_can_still_print(stream, tmp_path, interactive):
+    job = "(until [ -e go ]; do sleep .05; done; echo late && touch finished) & echo $!"
+    result, output = stream("sh", "-c", job, users_own=True, interactive=interactive)
+    assert int(output) in result.background
+    (tmp_path / "go").touch()
+    wait_for((tmp_path / "finished").exists)
+
+
+def test_a_background_job_that_left_the_terminal_gets_no_hang_up(stream, tmp_path):
+    job = "(sleep .5; touch finished) > /dev/null 2>&1 < /dev/null &"
+    stream("sh", "-c", job, users_own=True, interactive=True)
+    wait_for((tmp_path / "finished").exists)
+
+
+def test_what_a_step_leaves_running_is_ended(stream):
+    assert not is_running(int(stream("sh", "-c", "sleep 600 > /dev/null 2>&1 & echo $!")[1]))
+
+
+def test_the_users_command_gets_exactly_its_variables(stream):
+    printed = stream("env", "-0", users_own=True)[1].decode().split("\0")[:-1]
+    assert dict(entry.split("=", 1) for entry in printed) == dict(os.environ)
+
+
+def test_every_replay_reads_a_pipe_from_its_start_though_the_pipe_stays_open(stream):
+    reading, writing = os.pipe()
+    piped = PipedInput(reading)
+    for more, lines, expected in [(b"a\n", 1, b"a\n"), (b"b\n", 2, b"a\na\nb\n")]:
+        os.write(writing, more)
+        with piped.from_the_start() as stdin:
+            assert stream("head", f"-{lines}", stdin=stdin)[1] == expected
+    os.close(writing)
+    with piped.from_the_start() as stdin:
+        assert stream("wc", "-l", stdin=stdin)[1].endswith(b"2\n")
+
+
+def test_a_probe_can_be_cancelled():
+    control = process.Control()
+    threading.Timer(0.1, control.cancel).start()
+    captured = process.capture(["sleep", "600"], os.environ, 500, control=control)
+    assert (captured.status, captured.timed_out) == (None, False)
 
 
 def test_children_do_not_inherit_ignored_signals(stream):
@@ -161,20 +217,3 @@ with process.marked({mark!r}):
     wait_for(lambda: not is_running(leader) and not is_running(in_group))
     assert process_tree.end_marked(mark) == ()
     assert not any(map(is_running, descendants))
-
-
-def test_kill_9_right_after_the_start_still_ends_the_group(tmp_path):
-    program = """
-import os, pathlib, time
-from cudafix.core.system import process
-start = process._start
-process._start = lambda *arguments: (start(*arguments), time.sleep(600))
-process.stream(["sh", "-c", "sleep 600 & echo $! > pid; wait"], cwd=pathlib.Path.cwd(),
-    environ=os.environ, output=pathlib.Path("output"), control=process.Control())
-"""
-    pid = tmp_path / "pid"
-    with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as parent:
-        in_group = int(wait_for(lambda: pid.exists() and pid.read_text()))
-        assert is_running(in_group)
-        parent.kill()
-    wait_for(lambda: not is_running(in_group))
