@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from cudafix.core.diagnosis.clue import Clue
-from cudafix.core.diagnosis.signatures import Kind, ending_signatures
-from cudafix.core.diagnosis.tone import is_quoted
+from cudafix.core.diagnosis.match import Match
+from cudafix.core.diagnosis.severity import is_quoted
+from cudafix.core.diagnosis.signatures import Kind, family
 from cudafix.core.logs.passage import Passage
 from cudafix.core.logs.scan import around, tail
 from cudafix.core.model.outcome import LogFile
@@ -20,10 +20,10 @@ _STATEMENTS = (Kind.GENERIC, Kind.ALARM)
 _COMPLAINTS = (*_STATEMENTS, Kind.TRACEBACK)
 
 
-def find_complaint(logs: Sequence[LogFile], clues: Sequence[Clue]) -> Clue | None:
+def find_complaint(logs: Sequence[LogFile], matches: Sequence[Match]) -> Match | None:
     """The first word of failure after a log's last sign of life that nothing nearby excuses."""
     for index, log in enumerate(logs):
-        known = [clue for clue in clues if clue.log == index]
+        known = [match for match in matches if match.log == index]
         words = _words(tail(log.path, _ENDING), index)
         alive_until = max((c.offset for c in (*known, *words) if c.kind in _LIFE), default=-1)
         late = [word for word in words if word.offset > alive_until]
@@ -33,15 +33,15 @@ def find_complaint(logs: Sequence[LogFile], clues: Sequence[Clue]) -> Clue | Non
     return None
 
 
-def complaints_around(summary: Clue, clues: Sequence[Clue]) -> list[Clue]:
+def complaints_around(summary: Match, matches: Sequence[Match]) -> list[Match]:
     """The words of failure near a summary that no signature has weighed, in order."""
     passage = around(summary.passage.path, summary.offset, _ENDING, _ENDING // 2)
     words = _words(passage, summary.log)
     weighed = [
-        _bytes_of(clue)
-        for clue in clues
-        if clue.log == summary.log and clue.kind is not Kind.ALARM and clue.kind not in _LIFE
-        if abs(clue.offset - summary.offset) < 2 * _ENDING
+        _bytes_of(match)
+        for match in matches
+        if match.log == summary.log and match.kind is not Kind.ALARM and match.kind not in _LIFE
+        if abs(match.offset - summary.offset) < 2 * _ENDING
     ]
     return [
         word
@@ -51,23 +51,23 @@ def complaints_around(summary: Clue, clues: Sequence[Clue]) -> list[Clue]:
     ]
 
 
-def _bytes_of(clue: Clue) -> range:
+def _bytes_of(match: Match) -> range:
     """With the name of the exception that may lead up to it."""
-    start = max(clue.passage.line_span(clue.start)[0], clue.start - _LONGEST_NAME)
-    return range(clue.passage.offset(start), clue.passage.offset(clue.end) + 1)
+    start = max(match.passage.line_span(match.start)[0], match.start - _LONGEST_NAME)
+    return range(match.passage.offset(start), match.passage.offset(match.end) + 1)
 
 
-def _words(passage: Passage, log: int) -> list[Clue]:
+def _words(passage: Passage, log: int) -> list[Match]:
     words = []
-    for signature in ending_signatures():
-        for wording in signature.wordings:
-            for match in wording.regex.finditer(passage.text):
-                span = match.start(), match.start(), match.end()
-                words.append(Clue(signature, wording, signature.kind, {}, log, passage, *span))
+    for signature in family("ending"):
+        for pattern in signature.patterns:
+            for found in pattern.regex.finditer(passage.text):
+                span = found.start(), found.start(), found.end()
+                words.append(Match(signature, pattern, signature.kind, {}, log, passage, *span))
     return sorted(words, key=lambda word: word.start)
 
 
-def _is_excused(complaint: Clue, words: Sequence[Clue]) -> bool:
+def _is_excused(complaint: Match, words: Sequence[Match]) -> bool:
     lined, at = complaint.passage.lined, complaint.start
     line_start = max(lined.rfind("\n", 0, at) + 1, at - _HALF_A_LINE)
     line_end = at + len(lined[at : at + _HALF_A_LINE].partition("\n")[0])
@@ -81,10 +81,10 @@ def _is_excused(complaint: Clue, words: Sequence[Clue]) -> bool:
     )
 
 
-def _is_known(complaint: Clue, known: Sequence[Clue]) -> bool:
+def _is_known(complaint: Match, known: Sequence[Match]) -> bool:
     """It belongs to a message that the signatures have already weighed, and let pass."""
     return any(
-        -_HALF_A_LINE < complaint.offset - clue.offset < _REACH_OF_A_WARNING
-        for clue in known
-        if clue.kind not in _LIFE
+        -_HALF_A_LINE < complaint.offset - match.offset < _REACH_OF_A_WARNING
+        for match in known
+        if match.kind not in _LIFE
     )

@@ -4,13 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
 
-from cudafix.core.data.files import read_table
-from cudafix.core.diagnosis.causes import CAUSES
-from cudafix.core.diagnosis.clue import Clue
+from cudafix.core.diagnosis.causes import CAUSES, Cause
+from cudafix.core.diagnosis.match import Match
 from cudafix.core.diagnosis.reading import Reading
-from cudafix.core.diagnosis.signatures import Kind, compiled
+from cudafix.core.diagnosis.signatures import Kind, compiled, family
 
 # The errors that a warning about the GPU stack accounts for, unless its signature says otherwise.
 _ABOUT_THE_GPU = (
@@ -24,17 +22,21 @@ _FIRST_FAILURE = re.compile(r"first observed failure\): .{0,200}?\brank : (\d{1,
 
 @dataclass(frozen=True)
 class Suspect:
-    """One cause, with every clue to it. The root line comes first."""
+    """One cause, with every match to it. The root line comes first."""
 
     reading: Reading
-    clues: tuple[Clue, ...]
+    matches: tuple[Match, ...]
 
     @property
-    def root(self) -> Clue:
-        return self.clues[0]
+    def root(self) -> Match:
+        return self.matches[0]
 
-    def first(self, kind: Kind) -> Clue | None:
-        return min((c for c in self.clues if c.kind is kind), key=lambda c: c.place, default=None)
+    @property
+    def cause(self) -> Cause:
+        return CAUSES[self.reading.cause]
+
+    def first(self, kind: Kind) -> Match | None:
+        return min((c for c in self.matches if c.kind is kind), key=lambda c: c.place, default=None)
 
 
 class _Standing(IntEnum):
@@ -46,24 +48,24 @@ class _Standing(IntEnum):
     DISMISSED = 5
 
 
-def likeliest_error(clues: Sequence[Clue]) -> Clue | None:
-    """Among open clues that name no cause, the one to start from."""
-    errors = [clue for clue in clues if clue.kind is Kind.GENERIC]
-    wrappers = [clue for clue in clues if clue.kind is Kind.WRAPPER]
+def likeliest_error(matches: Sequence[Match]) -> Match | None:
+    """Among open matches that name no cause, the one to start from."""
+    errors = [match for match in matches if match.kind is Kind.GENERIC]
+    wrappers = [match for match in matches if match.kind is Kind.WRAPPER]
     unhandled = [error for error in errors if not _was_handled(error)]
     if unhandled:
         blamed = _blamed_rank(wrappers)
         return next((e for e in unhandled if blamed is not None and e.rank == blamed), unhandled[0])
     if wrappers:
-        return min(wrappers, key=lambda wrapper: wrapper.signature.priority)
-    rest = errors or [clue for clue in clues if clue.kind is Kind.TRACEBACK]
-    return next(iter(rest or [clue for clue in clues if clue.kind is Kind.ALARM]), None)
+        return min(wrappers, key=lambda wrapper: family("outcomes").index(wrapper.signature))
+    rest = errors or [match for match in matches if match.kind is Kind.TRACEBACK]
+    return next(iter(rest or [match for match in matches if match.kind is Kind.ALARM]), None)
 
 
 def rank(suspects: Sequence[Suspect], unnamed: Suspect | None) -> list[Suspect]:
     """Root cause first. The failure with no known cause is listed only when it leads."""
-    errors = [clue for suspect in suspects if (clue := suspect.first(Kind.ERROR))]
-    first_error = min(errors, key=lambda clue: clue.place, default=None)
+    errors = [match for suspect in suspects if (match := suspect.first(Kind.ERROR))]
+    first_error = min(errors, key=lambda match: match.place, default=None)
     other = unnamed.root if unnamed else None
     standings = {each.root: _standing(each, first_error, other) for each in suspects}
     if other:
@@ -77,50 +79,52 @@ def rank(suspects: Sequence[Suspect], unnamed: Suspect | None) -> list[Suspect]:
     return [each for index, each in enumerate(ranked) if not index or each is not unnamed]
 
 
-def _standing(suspect: Suspect, error: Clue | None, unnamed: Clue | None) -> _Standing:
-    kinds = {clue.kind for clue in suspect.clues}
-    if error and any(_accounts_for(clue, error) for clue in suspect.clues if clue is not error):
+def _standing(suspect: Suspect, error: Match | None, unnamed: Match | None) -> _Standing:
+    kinds = {match.kind for match in suspect.matches}
+    if error and any(
+        _accounts_for(match, error) for match in suspect.matches if match is not error
+    ):
         return _Standing.EXPLAINS_AN_ERROR
     if Kind.ERROR in kinds:
         return _Standing.ERROR
     if symptom := suspect.first(Kind.SYMPTOM):
         return _Standing.DISMISSED if _follows(symptom, unnamed) or error else _Standing.LIKELY
-    if unnamed and not error and any(_explains(suspect, c, unnamed) for c in suspect.clues):
+    if unnamed and not error and any(_explains(suspect, c, unnamed) for c in suspect.matches):
         return _Standing.LIKELY
     if kinds & {Kind.FALLBACK, Kind.WARNING}:
         return _Standing.BESIDE_THE_POINT
     return _Standing.DISMISSED
 
 
-def _accounts_for(clue: Clue, later: Clue) -> bool:
-    explains = clue.signature.explains
-    is_too_late = clue.place > later.place and clue.kind is Kind.FALLBACK
-    if not explains or clue.kind is Kind.ECHO or is_too_late:
+def _accounts_for(match: Match, later: Match) -> bool:
+    explains = match.signature.explains
+    is_too_late = match.place > later.place and match.kind is Kind.FALLBACK
+    if not explains or match.kind is Kind.ECHO or is_too_late:
         return False
     line = later.before(40).rpartition(": ")[2] + later.message
     return bool(compiled(explains).search(line))
 
 
-def _explains(suspect: Suspect, clue: Clue, unnamed: Clue) -> bool:
+def _explains(suspect: Suspect, match: Match, unnamed: Match) -> bool:
     """Whether a line that is no error in itself gives the reason for a failure with no name."""
-    if clue.kind is Kind.ECHO:
-        return unnamed.kind is not Kind.GENERIC and clue.signature.kind is Kind.ERROR
-    if clue.kind is Kind.HINT:
-        return _accounts_for(clue, unnamed)
-    if CAUSES[suspect.reading.cause].before_import:
+    if match.kind is Kind.ECHO:
+        return unnamed.kind is not Kind.GENERIC and match.signature.kind is Kind.ERROR
+    if match.kind is Kind.HINT:
+        return _accounts_for(match, unnamed)
+    if suspect.cause.before_import:
         return (
-            not clue.signature.explains
-            or _accounts_for(clue, unnamed)
+            not match.signature.explains
+            or _accounts_for(match, unnamed)
             or unnamed.kind is Kind.ALARM
         )
     if unnamed.kind is not Kind.GENERIC:
         return not unnamed.signature.of_build
-    about = compiled(clue.signature.explains or _ABOUT_THE_GPU)
-    is_its_message = clue.log == unnamed.log and 0 < clue.offset - unnamed.offset < _ONE_MESSAGE
-    return clue.raised or is_its_message or bool(about.search(unnamed.message))
+    about = compiled(match.signature.explains or _ABOUT_THE_GPU)
+    is_its_message = match.log == unnamed.log and 0 < match.offset - unnamed.offset < _ONE_MESSAGE
+    return match.raised or is_its_message or bool(about.search(unnamed.message))
 
 
-def _follows(symptom: Clue, unnamed: Clue | None) -> bool:
+def _follows(symptom: Match, unnamed: Match | None) -> bool:
     """Separate logs have no common clock, so an error in another log is taken to be earlier."""
     if unnamed is None:
         return False
@@ -132,7 +136,7 @@ def _follows(symptom: Clue, unnamed: Clue | None) -> bool:
 
 
 def _causes_before_effects(
-    suspects: Sequence[Suspect], standings: dict[Clue, _Standing]
+    suspects: Sequence[Suspect], standings: dict[Match, _Standing]
 ) -> list[Suspect]:
     ranked: list[Suspect] = []
 
@@ -150,26 +154,19 @@ def _causes_before_effects(
 
 
 def _is_effect_of(effect: Suspect, other: Suspect) -> bool:
-    def listed(table: str) -> bool:
-        return other.reading.cause in _precedence()[table].get(effect.reading.cause, [])
-
-    kinds = {clue.kind for clue in other.clues} - {Kind.ECHO}
-    if effect.root.signature.vague and listed("vague"):
+    cause = effect.cause
+    kinds = {match.kind for match in other.matches} - {Kind.ECHO}
+    if effect.root.signature.vague and other.reading.cause in cause.effect_if_vague_of:
         return bool(kinds)
-    return listed("always") and bool(kinds - {Kind.HINT})
+    return other.reading.cause in cause.effect_of and bool(kinds - {Kind.HINT})
 
 
-@cache
-def _precedence() -> dict[str, dict[str, list[str]]]:
-    return dict(read_table("cudafix.core.diagnosis.catalogue", "precedence.toml")["explained_by"])
-
-
-def _was_handled(error: Clue) -> bool:
+def _was_handled(error: Match) -> bool:
     rest_of_line = error.message_end - error.end
     return bool(_HANDLED.search(error.after(rest_of_line + 80)))
 
 
-def _blamed_rank(wrappers: Sequence[Clue]) -> int | None:
+def _blamed_rank(wrappers: Sequence[Match]) -> int | None:
     """torchrun's summary says which rank it saw fail first."""
     blames = (_FIRST_FAILURE.search(wrapper.context) for wrapper in wrappers[-5:])
     return next((int(blame[1]) for blame in blames if blame), None)

@@ -1,11 +1,15 @@
-"""What a clue is taken to mean, and what a rule may look at to decide."""
+"""What a match is taken to mean, and what a rule may look at to decide."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from cudafix.core.diagnosis.clue import Clue
+from cudafix.core.diagnosis.match import Match
+from cudafix.core.model.events import Emit, Notice
 from cudafix.core.model.finding import LoggedStack
 from cudafix.core.model.snapshot import Snapshot
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,15 @@ class Reading:
 
 @dataclass(frozen=True)
 class Setting:
-    clue: Clue
+    match: Match
     stack: LoggedStack  # the log's own facts, completed from the machine where it is the log's
     machine: Snapshot | None  # None unless the log is this machine's
+
+
+def refined(value: T, rule: Callable[[T], T], name: str, emit: Emit) -> T:
+    """What the rule makes of the value, or the value as it was, with a warning, if it raises."""
+    try:
+        return rule(value)
+    except Exception as error:
+        emit(Notice(f"The rule {name} failed and was passed over: {error!r}", warning=True))
+        return value

@@ -1,28 +1,18 @@
-"""Signatures: the wordings in `wordings/*.toml`, and what a match of each one means."""
+"""Signatures: patterns of what tools print, and what a match of each one means."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum
 from functools import cache, cached_property
-from typing import Any
+from pathlib import Path
+from typing import TypeVar
 
-from cudafix.core.data.files import read_table
+import msgspec
+import tomli
 
-_PACKAGE = "cudafix.core.diagnosis.wordings"
+T = TypeVar("T")
+
+_FOLDER = Path(__file__).with_name("patterns")
 _NO_REAL_NUMBER = re.compile(r"\d{100}")  # and int() refuses one of thousands of digits
-# Where two matches overlap, the signature that is read first wins.
-FAMILIES = (
-    "harmless",
-    "toolchain",
-    "running",
-    "sources",
-    "device",
-    "importing",
-    "installing",
-    "course",
-)
-
 _ANCHOR = re.compile(r"<<(?!<)(.+?)>>")
 _FRAGMENT = re.compile(r"\{(?:([a-z_]+):)?([a-z_]+)\}")
 _LONG_PART = re.compile(r"(?:gap|far|word|path|folders|source_file)\}|,\d{3}\}|\\S[*+]")
@@ -37,7 +27,8 @@ class Kind(str, Enum):
     WARNING = "warning"  # a failure unless the run goes on
     HINT = "hint"  # counts only where it explains a later failure
     ECHO = "echo"  # a message seen in source code, as tracebacks quote it
-    GUESS = "guess"  # words that suggest a cause, in an error that no signature knows
+    BROAD = "broad"  # names the cause of a leading error that no exact signature knows
+    GUESS = "guess"  # like a broad one, but its words only suggest the cause
     GENERIC = "generic"  # an error with no known cause
     WRAPPER = "wrapper"  # a parent's summary of its child's failure
     TRACEBACK = "traceback"
@@ -49,59 +40,59 @@ class Kind(str, Enum):
     FACT = "fact"  # a version or a path of the log's machine
 
 
-@dataclass(frozen=True, eq=False)
-class Wording:
-    """A pattern in which <<literal>> is an anchor for the scanner and {name} is a fragment."""
+class Pattern(msgspec.Struct, array_like=True, forbid_unknown_fields=True, eq=False, dict=True):
+    """A regular expression in which <<literal>> is an anchor and {name} is a fragment."""
 
-    pattern: str
+    text: str
     example: str
 
     @cached_property
     def anchors(self) -> tuple[str, ...]:
-        return tuple(anchor.lower() for anchor in _ANCHOR.findall(self.pattern))
+        return tuple(anchor.lower() for anchor in _ANCHOR.findall(self.text))
 
     @cached_property
     def lead(self) -> int:
         """How far before an anchor a match can start. Searching less text is what saves time."""
-        before_last_anchor = self.pattern.rpartition("<<")[0]
+        before_last_anchor = self.text.rpartition("<<")[0]
         return REACH if _LONG_PART.search(before_last_anchor) else _SHORT_LEAD
 
     @property
     def regex(self) -> re.Pattern[str]:
-        return compiled(self.pattern)
+        return compiled(self.text)
 
 
-@dataclass(frozen=True, eq=False)
-class Signature:
-    priority: int
-    kind: Kind
-    cause: str
-    wordings: tuple[Wording, ...]
+class Signature(msgspec.Struct, forbid_unknown_fields=True, eq=False):
+    patterns: tuple[Pattern, ...]
     near_miss: str
-    titles: tuple[str, ...]  # the first whose fields are all known is used
-    details: Mapping[str, str]
-    action: str  # in place of the cause's own
-    near: str  # a pattern that the text around a match must hold
-    explains: str  # a pattern for the later errors that this one accounts for
-    rule: str  # the function in `rules` that decides what a match means
-    vague: bool  # any more exact line of the same cause is the better root
-    of_build: bool  # a wrapper around a build, which the GPU's state cannot explain
+    kind: Kind = Kind.ERROR
+    cause: str = ""  # filled in from the name of its file
+    priority: int = 0  # where two matches overlap, the higher one wins; a vague one is last
+    titles: tuple[str, ...] = ()  # the first whose fields are all known is used
+    details: dict[str, str] = {}
+    action: str = ""  # in place of the cause's own
+    near: str = ""  # a pattern that the text around a match must hold
+    explains: str = ""  # a pattern for the later errors that this one accounts for
+    rule: str = ""  # the function in the cause's module that decides what a match means
+    vague: bool = False  # any more exact line of the same cause is the better root
+    of_build: bool = False  # a wrapper around a build, which the GPU's state cannot explain
 
 
-def signatures() -> tuple[Signature, ...]:
-    return _read(*FAMILIES)
+class _Family(msgspec.Struct, forbid_unknown_fields=True):
+    signature: tuple[Signature, ...]
 
 
-def fact_signatures() -> tuple[Signature, ...]:
-    return _read("facts")
+def read_validated(path: Path, shape: type[T], **implied: object) -> T:
+    """An unknown key or a wrong type is refused, with the file's name."""
+    try:
+        return msgspec.convert(tomli.loads(path.read_text(encoding="utf-8")) | implied, shape)
+    except (msgspec.ValidationError, tomli.TOMLDecodeError) as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
-def ending_signatures() -> tuple[Signature, ...]:
-    return _read("ending")
-
-
-def guess_signatures() -> tuple[Signature, ...]:
-    return _read("guesses")
+@cache
+def family(name: str) -> tuple[Signature, ...]:
+    """The signatures in `patterns/NAME.toml`, which name no cause."""
+    return read_validated(_FOLDER / f"{name}.toml", _Family).signature
 
 
 @cache
@@ -122,34 +113,10 @@ def _expand(pattern: str) -> str:
 
 @cache
 def _fragments() -> dict[str, str]:
-    return dict(read_table(_PACKAGE, "fragments.toml")["fragment"])
+    return read_validated(_FOLDER / "fragments.toml", dict[str, str])
 
 
-@cache
-def _read(*families: str) -> tuple[Signature, ...]:
-    rows = [row for name in families for row in read_table(_PACKAGE, f"{name}.toml")["signature"]]
-    return tuple(_signature(priority, row) for priority, row in enumerate(rows))
-
-
-def _signature(priority: int, row: Mapping[str, Any]) -> Signature:
-    return Signature(
-        priority=priority,
-        kind=Kind(row.get("kind", "error")),
-        cause=row.get("cause", ""),
-        wordings=tuple(Wording(pattern, example) for pattern, example in row["wordings"]),
-        near_miss=row["near_miss"],
-        titles=tuple(row.get("titles", ())),
-        details=row.get("details", {}),
-        action=row.get("action", ""),
-        near=row.get("near", ""),
-        explains=row.get("explains", ""),
-        rule=row.get("rule", ""),
-        vague=row.get("vague", False),
-        of_build=row.get("of_build", False),
-    )
-
-
-def captured(match: re.Match[str]) -> dict[str, str]:
+def captured(found: re.Match[str]) -> dict[str, str]:
     """The named parts of a match that hold something believable."""
-    parts = match.groupdict().items()
+    parts = found.groupdict().items()
     return {name: text for name, text in parts if text and not _NO_REAL_NUMBER.search(text)}

@@ -7,8 +7,8 @@ from os.path import realpath
 
 from packaging.utils import canonicalize_name
 
-from cudafix.core.diagnosis.clue import Clue
-from cudafix.core.diagnosis.signatures import captured, fact_signatures
+from cudafix.core.diagnosis.match import Match
+from cudafix.core.diagnosis.signatures import captured, family
 from cudafix.core.logs.scan import around, head, tail
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import LoggedStack
@@ -22,14 +22,10 @@ _SITE_PACKAGES = re.compile(
 )
 _TEMPORARY = re.compile(r"pip-build-env|/builds-v\d|/build-env-|/uv/archive")
 _DISTRIBUTION = re.compile(r"[/ ]([A-Za-z]\w{1,60})-(\d[\w.+]{0,30}?)(?:\.tar\.gz|-py3\.\d+\.egg)")
-_MENDED_BY_PACKAGES = frozenset(
-    """bnb-binary-missing companion-mismatch extension-abi-mismatch extension-not-built
-    numpy-abi-mismatch torch-cpu-only torch-too-old triton-missing""".split()
-)
 _SYSTEMS = ("Windows", "Darwin", "Linux")
 
 
-def read_stack(logs: Sequence[LogFile], focus: Clue | None) -> LoggedStack:
+def read_stack(logs: Sequence[LogFile], focus: Match | None) -> LoggedStack:
     """Statements near the focus count for more than those at either end of a log."""
     texts = list(dict.fromkeys(_texts(logs, focus)))
     stated: dict[str, str] = {}
@@ -116,10 +112,10 @@ def why_from_elsewhere(stack: LoggedStack, snapshot: Snapshot) -> str:
     return ""
 
 
-def why_another_environment(focus: Clue | None, snapshot: Snapshot) -> str:
+def why_another_environment(focus: Match | None, snapshot: Snapshot) -> str:
     """A replayed command may start another Python, whose packages no fix here would reach."""
     target = known(snapshot.target)
-    if not (target and focus and focus.signature.cause in _MENDED_BY_PACKAGES):
+    if not (target and focus and focus.has_trait("in-packages")):
         return ""
     seen = [f for f in _SITE_PACKAGES.findall(focus.context) if not _TEMPORARY.search(f)]
     own = {realpath(folder) for folder in (*target.site_packages, *target.import_path)}
@@ -130,7 +126,7 @@ def why_another_environment(focus: Clue | None, snapshot: Snapshot) -> str:
     return f"it failed in {frames[-1]}, not in {target.prefix}. Name that Python with --python"
 
 
-def _texts(logs: Sequence[LogFile], focus: Clue | None) -> Iterator[str]:
+def _texts(logs: Sequence[LogFile], focus: Match | None) -> Iterator[str]:
     if focus:
         yield focus.context
         yield around(focus.passage.path, focus.offset, _REACH, _REACH // 4).text
@@ -142,10 +138,10 @@ def _texts(logs: Sequence[LogFile], focus: Clue | None) -> Iterator[str]:
 def _facts_in(text: str) -> dict[str, str]:
     lowered = text.lower()
     stated: dict[str, str] = {}
-    for signature in fact_signatures():
-        for wording in signature.wordings:
-            if any(anchor in lowered for anchor in wording.anchors):
-                found = wording.regex.search(text)
+    for signature in family("facts"):
+        for pattern in signature.patterns:
+            if any(anchor in lowered for anchor in pattern.anchors):
+                found = pattern.regex.search(text)
                 stated = (captured(found) if found else {}) | stated
     return stated
 

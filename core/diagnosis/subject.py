@@ -1,10 +1,10 @@
-"""Which package a clue is about."""
+"""Which package a match is about."""
 
 import re
 
 from packaging.utils import canonicalize_name
 
-from cudafix.core.diagnosis.clue import Clue
+from cudafix.core.diagnosis.match import Match
 from cudafix.core.model.snapshot import Snapshot
 
 _IN_SITE_PACKAGES = re.compile(r"(?:site|dist)-packages[/\\]+(?:[\w.+-]+\.egg[/\\]+)?(\w+)")
@@ -22,9 +22,9 @@ _UV_HINT = re.compile(r"likely indicates that `([A-Za-z][\w.-]*)")
 _MACHINERY = frozenset({"pip", "setuptools", "pkg_resources", "wheel", "IPython", "nvidia"})
 
 
-def package_being_built(clue: Clue) -> str:
-    names = _BUILDING.findall(clue.before(20_000) + clue.message)
-    names += _UV_HINT.findall(clue.after(400))
+def package_being_built(match: Match) -> str:
+    names = _BUILDING.findall(match.before(20_000) + match.message)
+    names += _UV_HINT.findall(match.after(400))
     return canonicalize_name(names[-1]) if names else ""
 
 
@@ -34,16 +34,16 @@ def module_of_binary(binary: str) -> str:
     return str(tops[-1]) if tops else re.split(r"[/\\]", binary)[-1].partition(".")[0]
 
 
-def importing_module(clue: Clue) -> str:
-    """The innermost installed package in the traceback that ends at this clue."""
-    traceback = clue.before().rpartition("Traceback (most")[2]
+def importing_module(match: Match) -> str:
+    """The innermost installed package in the traceback that ends at this match."""
+    traceback = match.before().rpartition("Traceback (most")[2]
     modules = [module for module in _FRAME.findall(traceback) if module not in _MACHINERY]
     return str(modules[-1]) if modules else ""
 
 
-def imported_module(clue: Clue) -> str:
+def imported_module(match: Match) -> str:
     """What the failing line of the traceback imports."""
-    statements = _IMPORT.findall(clue.before(300))
+    statements = _IMPORT.findall(match.before(300))
     return "".join(statements[-1]) if statements else ""
 
 

@@ -12,10 +12,11 @@ NO_CAUSE = frozenset({"cause-not-in-log", "unrecognized"})
 Detail: TypeAlias = Literal[
     "package",  # the distribution being built or at fault
     "package_version",
-    "module",  # the module that could not be imported
+    "module",  # the module that could not be imported, or that lacks the symbol
+    "importer",  # the top module of the installed package that asked for it; absent for user code
     "library",  # a soname, or the name after -l
     "binary",  # path of the file that failed to load
-    "symbol",
+    "symbol",  # of a library, or a name or keyword that a module lacks
     "header",
     "tool",  # ninja, cmake, g++, ...
     "arch",  # the architecture that was refused or lacks kernels, as 86
@@ -29,6 +30,9 @@ Detail: TypeAlias = Literal[
     "allocated_bytes",
     "reserved_unused_bytes",
     "port",
+    "framework",  # the one that failed, where it is not torch: jax, tensorflow, onnxruntime, ...
+    "scheduler",  # slurm, pbs, lsf, kubernetes
+    "reason",  # a cause's own word for which of its kinds this is
 ]
 
 

@@ -5,14 +5,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from lab.machines import machine
 
-from cudafix.core.diagnosis.causes import CAUSES, describe
+from cudafix.core.diagnosis.causes import CAUSES, describe, signatures
 from cudafix.core.diagnosis.diagnose import diagnose
-from cudafix.core.diagnosis.signatures import Kind, fact_signatures, signatures
+from cudafix.core.diagnosis.signatures import Kind, family
 from cudafix.core.model.errors import BadInput
 from cudafix.core.model.outcome import LogFile
 
-EXAMPLES = [w.example for each in (*signatures(), *fact_signatures()) for w in each.wordings]
-ERRORS = [w.example for each in signatures() if each.kind is Kind.ERROR for w in each.wordings]
+EXAMPLES = [w.example for each in (*signatures(), *family("facts")) for w in each.patterns]
+ERRORS = [w.example for each in signatures() if each.kind is Kind.ERROR for w in each.patterns]
 FORMS = [
     lambda text: " ".join(text.split()),
     lambda text: text.replace("\n", "\r\n"),

@@ -1,8 +1,8 @@
-"""A log with no known wording is healthy only if it does not end in a complaint."""
+"""A log with no known pattern is healthy only if it does not end in a complaint."""
 
 import pytest
 
-from cudafix.core.diagnosis.signatures import Kind, ending_signatures
+from cudafix.core.diagnosis.signatures import Kind, family
 
 COMPLAINT = "the accelerator could not be attached"
 VERDICTS = {
@@ -16,12 +16,12 @@ def causes(diagnosis):
     return [finding.cause for finding in diagnosis.open_findings]
 
 
-@pytest.mark.parametrize("signature", ending_signatures(), ids=lambda each: each.kind.value)
+@pytest.mark.parametrize("signature", family("ending"), ids=lambda each: each.kind.value)
 def test_examples_get_their_verdict_and_near_misses_do_not_match(signature, judge):
-    for wording in signature.wordings:
-        assert wording.regex.search(" ".join(wording.example.split()))
-        assert not wording.regex.search(signature.near_miss)
-        assert causes(judge(wording.example)) == VERDICTS.get(signature.kind, []), wording.example
+    for pattern in signature.patterns:
+        assert pattern.regex.search(" ".join(pattern.example.split()))
+        assert not pattern.regex.search(signature.near_miss)
+        assert causes(judge(pattern.example)) == VERDICTS.get(signature.kind, []), pattern.example
 
 
 def test_the_complaint_is_the_root_line_of_its_own_log(judge):

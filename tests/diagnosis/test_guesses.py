@@ -3,20 +3,24 @@
 import pytest
 from lab.machines import machine
 
-from cudafix.core.diagnosis.causes import CAUSES
-from cudafix.core.diagnosis.signatures import guess_signatures
+from cudafix.core.diagnosis.causes import fallback_signatures
+from cudafix.core.diagnosis.signatures import Kind
 
 NEW_MESSAGE = "RuntimeError: not enough free memory on GPU 1"
-each_guess = pytest.mark.parametrize("signature", guess_signatures(), ids=lambda each: each.cause)
+each_guess = pytest.mark.parametrize(
+    "signature", fallback_signatures(), ids=lambda each: each.cause
+)
 
 
 @each_guess
 def test_examples_are_guessed_as_their_own_cause(signature, judge):
-    assert signature.cause in CAUSES
-    for wording in signature.wordings:
-        for text in (wording.example, " ".join(wording.example.split())):
+    for pattern in signature.patterns:
+        for text in (pattern.example, " ".join(pattern.example.split())):
             first = judge(text).findings[0]
-            assert (first.cause, first.guessed) == (signature.cause, True), text
+            assert (first.cause, first.guessed) == (
+                signature.cause,
+                signature.kind is Kind.GUESS,
+            ), text
 
 
 @each_guess

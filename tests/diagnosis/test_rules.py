@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from lab.machines import machine
 
-from cudafix.core.diagnosis import rules
+from cudafix.core.diagnosis.causes.running import gpu_out_of_memory
 from cudafix.core.diagnosis.diagnose import diagnose
 from cudafix.core.model.fact import Absent
 from cudafix.core.model.snapshot import Extension, Hardware, Host, NvmlState
@@ -143,7 +143,7 @@ def test_older_torch_states_reserved_memory_as_a_total(judge):
 
 
 def test_a_faulty_rule_is_reported_and_the_finding_survives(log_files, monkeypatch):
-    monkeypatch.setitem(rules.RULES, "gpu_memory", lambda reading, setting: 1 / 0)
+    monkeypatch.setattr(gpu_out_of_memory, "gpu_memory", lambda reading, setting: 1 / 0)
     events = []
     diagnosis = diagnose(log_files(out_of_memory(1, 1, 1, 1)), None, None, events.append)
     assert diagnosis.findings[0].cause == "gpu-out-of-memory"

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import asdict
 from itertools import groupby
 
 from cudafix.core.diagnosis.causes import CAUSES, Cause, describe
@@ -10,12 +9,16 @@ from cudafix.core.model.errors import ExitStatus
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.json_output import print_json
 
+_JSON_KEYS = ("id", "stage", "before_import", "summary", "explanation", "next_action", "cautions")
+
 
 def explain(options: Namespace) -> int:
     causes = [describe(options.operand)] if options.operand else list(CAUSES.values())
     console = Console(sys.stdout)
     if options.json:
-        print_json({"causes": [asdict(cause) for cause in causes]})
+        print_json(
+            {"causes": [{key: getattr(cause, key) for key in _JSON_KEYS} for cause in causes]}
+        )
     elif options.operand:
         _print_one(console, causes[0])
     else:

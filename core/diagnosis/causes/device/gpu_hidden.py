@@ -1,0 +1,32 @@
+"""CUDA sees no GPU. The messages are alike, so the machine decides why."""
+
+from cudafix.core.diagnosis.reading import Reading, Setting
+from cudafix.core.model.fact import Absent, known
+from cudafix.core.model.snapshot import NvmlState
+
+
+def no_gpu_found(reading: Reading, setting: Setting) -> Reading:
+    machine = setting.machine
+    if machine is None:
+        return reading
+    hardware, torch = machine.hardware, known(machine.torch)
+    visible = machine.variables.get("CUDA_VISIBLE_DEVICES")
+    if hardware.nvml is NvmlState.VERSION_MISMATCH:
+        return reading.instead("driver-library-mismatch")
+    if isinstance(hardware.driver, Absent):
+        return without_driver(reading, setting)
+    if reading.cause == "driver-missing":
+        return reading
+    if reading.cause == "cause-not-in-log" and torch and isinstance(torch.cuda, Absent):
+        return reading.instead("torch-cpu-only", "torch {torch} is a CPU build")
+    if visible is not None:
+        return reading.instead(
+            "gpu-hidden", "CUDA sees no GPU under CUDA_VISIBLE_DEVICES={found}"
+        ).with_fields(variable="CUDA_VISIBLE_DEVICES", found=visible or '""')
+    return reading
+
+
+def without_driver(reading: Reading, setting: Setting) -> Reading:
+    if setting.machine and known(setting.machine.host.container):
+        return reading.instead("container-gpu-missing")
+    return reading if reading.cause == "driver-missing" else reading.instead("driver-missing")

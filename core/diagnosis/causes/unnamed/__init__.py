@@ -1,0 +1,1 @@
+"""When no cause can be named."""

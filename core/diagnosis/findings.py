@@ -1,0 +1,87 @@
+"""Turning a suspect into a finding, in the log's own facts."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
+
+from cudafix.core.diagnosis.causes import CAUSES, make_finding
+from cudafix.core.diagnosis.match import Match
+from cudafix.core.diagnosis.ranking import Suspect
+from cudafix.core.diagnosis.signatures import Kind
+from cudafix.core.model.finding import Confirmation, Detail, Evidence, Finding, LoggedStack, Role
+from cudafix.core.system.redact import redact
+
+_DETAILS: tuple[Detail, ...] = get_args(Detail)
+_FIELD = re.compile(r"\{(\w+)\}")
+_LONGEST_FIELD = 140
+_MOST_CONSEQUENCES = 8
+
+
+def finding_of(suspect: Suspect, stack: LoggedStack, consequences: Sequence[Match] = ()) -> Finding:
+    reading, root = suspect.reading, suspect.root
+    facts = {name: text for name, text in vars(stack).items() if text and isinstance(text, str)}
+    alike = [match for match in suspect.matches if match.pattern is root.pattern]
+    sentences = [reading.explanation, CAUSES[reading.cause].first_paragraph, _spread(alike)]
+    later = sorted([*suspect.matches[1:], *consequences], key=lambda match: match.place)
+    finding = make_finding(
+        reading.cause,
+        _title(reading.titles, {**facts, **reading.fields}),
+        {name: redact(reading.fields[name]) for name in _DETAILS if name in reading.fields},
+        explanation=" ".join(filter(None, sentences)),
+        next_action=reading.action,
+        evidence=_evidence(root, [match for match in later if match.kind is not Kind.ECHO]),
+        confirmation=Confirmation.NOT_CHECKED,
+    )
+    if root.kind is Kind.GUESS:
+        return _as_a_guess(finding)
+    return replace(
+        finding, repeats=sum(match.repeats for match in alike if match.kind is root.kind)
+    )
+
+
+def distinct_lines(matches: Iterable[Match], role: Role, most: int) -> list[Evidence]:
+    """One line for each message, however often and under whatever numbers it is repeated."""
+    by_message: dict[str, Match] = {}
+    for match in matches:
+        if len(by_message) == most:
+            break
+        by_message.setdefault(_likeness(match), match)
+    return [match.evidence(role) for match in by_message.values()]
+
+
+def _as_a_guess(finding: Finding) -> Finding:
+    caveat = "cudafix does not know this exact message, and goes by its words."
+    explanation = f"{caveat} {finding.explanation}"
+    return replace(
+        finding, title=f"{finding.title} (a guess)", explanation=explanation, guessed=True
+    )
+
+
+def _likeness(match: Match) -> str:
+    return re.sub(r"\d+", "", match.passage.text[match.anchor : match.message_end][:60])
+
+
+def _evidence(root: Match, later: Sequence[Match]) -> list[Evidence]:
+    first = root.evidence(Role.ROOT)
+    others = (match for match in later if _likeness(match) != _likeness(root))
+    lines = {(first.log, first.line): first}
+    for evidence in distinct_lines(others, Role.CONSEQUENCE, _MOST_CONSEQUENCES):
+        lines.setdefault((evidence.log, evidence.line), evidence)
+    return list(lines.values())
+
+
+def _title(titles: Sequence[str], facts: Mapping[str, str]) -> str:
+    usable = (title for title in titles if all(name in facts for name in _FIELD.findall(title)))
+    return _FIELD.sub(lambda field: _shortened(redact(facts[field[1]])), next(usable, ""))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_FIELD else text[: _LONGEST_FIELD - 3] + "..."
+
+
+def _spread(matches: Sequence[Match]) -> str:
+    ranks = list(dict.fromkeys(match.rank for match in matches[:2000] if match.rank is not None))
+    if len(ranks) > 1:
+        return f"{len(ranks)} ranks report it, rank {ranks[0]} first."
+    return f"Rank {ranks[0]} reports it." if ranks else ""

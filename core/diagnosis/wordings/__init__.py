@@ -1,1 +1,0 @@
-"""What tools print, as data. docs/internals/diagnosis.md describes the format."""
