@@ -7,7 +7,7 @@ more than a small one. Only 64-bit little-endian files are read: x86_64 and aarc
 import mmap
 import os
 import struct
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -19,14 +19,15 @@ from cudafix.core.model.fact import Absent, Fact, Unknown
 _MAGIC = b"\x7fELF"
 _64_BIT_LITTLE_ENDIAN = b"\x02\x01"
 _HEADER = struct.Struct("<18xH12xQ14xHH")  # machine, program headers: offset, size, count
-_SEGMENT = struct.Struct("<I4xQQ8xQ")  # type, offset, address, size in the file
+_SEGMENT = struct.Struct("<IIQQ8xQ")  # type, flags, offset, address, size in the file
 _DYNAMIC_ENTRY = struct.Struct("<qQ")
 _NEED = struct.Struct("<2xHIII")  # count, file, first version, next
 _NEEDED_VERSION = struct.Struct("<4xHHII")  # flags, index, name, next
 _DEFINITION = struct.Struct("<2xHH6xII")  # flags, index, first name, next
 _WORD = struct.Struct("<I")
 _RELOCATION_SIZE, _RELOCATION_SYMBOL = 24, 12
-_LOAD, _DYNAMIC, _INTERPRETER = 1, 2, 3
+_LOAD, _DYNAMIC, _INTERPRETER, _STACK = 1, 2, 3, 0x6474E551
+_EXECUTABLE = 1
 _BASE_VERSION, _WEAK_VERSION = 1, 2
 _NO_DEFAULT_FOLDERS = 0x800
 _MOST_VERSIONS = 0x7FFF  # a version's index has 15 bits
@@ -40,6 +41,7 @@ class _Tag(IntEnum):
     SYMTAB = 6
     RELA = 7
     RELASZ = 8
+    STRSZ = 10
     SONAME = 14
     RPATH = 15
     JMPREL = 23
@@ -61,7 +63,9 @@ class VersionNeed:
 
 @dataclass(frozen=True)
 class _Segment:
+    header: int  # where it is described in the file
     kind: int
+    flags: int
     offset: int
     address: int
     size: int
@@ -110,9 +114,8 @@ class Elf:
         self.data = data
         machine, first, size, count = _HEADER.unpack_from(data)
         self.machine: int = machine
-        self._segments = [
-            _Segment(*_SEGMENT.unpack_from(data, first + index * size)) for index in range(count)
-        ]
+        headers = (first + index * size for index in range(count))
+        self._segments = [_Segment(at, *_SEGMENT.unpack_from(data, at)) for at in headers]
         if any(s.kind == _LOAD and s.offset + s.size > len(data) for s in self._segments):
             raise _Damaged("the file is cut short")
         entries = list(self._dynamic_entries())
@@ -174,6 +177,26 @@ class Elf:
     def defines(self, symbol: Symbol | str) -> bool:
         """Whether the loader would bind `symbol` here."""
         return self._symbols.defines(Symbol(symbol) if isinstance(symbol, str) else symbol)
+
+    @property
+    def wants_executable_stack(self) -> bool:
+        return any(s.kind == _STACK and s.flags & _EXECUTABLE for s in self._segments)
+
+    def without_executable_stack(self) -> bytearray:
+        """The content of a copy."""
+        content = bytearray(self.data)
+        for segment in self._segments:
+            if segment.kind == _STACK:
+                _WORD.pack_into(content, segment.header + _WORD.size, segment.flags & ~_EXECUTABLE)
+        return content
+
+    def with_libraries_renamed(self, names: Mapping[str, str]) -> bytearray:
+        """The content of a copy. Each new name must be as long as the old one."""
+        content, strings = bytearray(self.data), slice(*self._span(_Tag.STRTAB, _Tag.STRSZ))
+        for name in names.keys() & {self.soname, *self.needed}:
+            old, new = (os.fsencode(f"{each}\0") for each in (name, names[name]))
+            content[strings] = content[strings].replace(old, new)
+        return content
 
     def _dynamic_entries(self) -> Iterator[tuple[int, int]]:
         for segment in self._segments:

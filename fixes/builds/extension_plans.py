@@ -8,13 +8,14 @@ from packaging.version import Version
 
 from cudafix.core.data.recipes import Recipe, torch_components
 from cudafix.core.model.demands import Demands
-from cudafix.core.model.plan import Decline, Extent, Plan, Prepare, Step, WriteFile
+from cudafix.core.model.plan import Decline, Extent, Plan, Step, WriteFile
 from cudafix.core.session.situation import Planned, Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.origins import Origin, given_origins, sdist_origin, tag_origin
 from cudafix.fixes.builds.releases import releases_with_wheel, wheel_names, wheel_tags
 from cudafix.fixes.builds.remedy import best_of
+from cudafix.fixes.builds.tool_steps import tool_step
 from cudafix.fixes.builds.wheel_build import build_and_install, clear_cached_wheels, preparation
 from cudafix.fixes.install_tool import own_folder
 from cudafix.fixes.installer import wheel_steps
@@ -58,13 +59,13 @@ def prebuilt_plan(subject: Subject, release: Version) -> Iterator[Plan]:
     # The page's name has a local version that the wheel's own metadata lacks.
     wheel = folder / f"{recipe.import_name}-{release}-{wheel_tags(situation.snapshot)}.whl"
     urls = [f"{page}/v{release}/{name}" for name in names]
-    download = Prepare(f"Download {names[0]}", (str(wheel), *urls), folder, fresh=True)
+    download = tool_step(f"Download {names[0]}", folder, "download", wheel, *urls, fresh=True)
     listed = release in releases_with_wheel(situation.snapshot, recipe)
     yield Plan(
         "install-prebuilt-wheel",
         f"{'Install the' if listed else 'Try for a'} prebuilt wheel of {subject.name} {release}",
         (
-            *subject.job.run_script("fetch_wheel.py", download),
+            download,
             *clear_cached_wheels(situation, subject.name),
             *wheel_steps(situation, subject.name, folder, version=str(release)),
             *subject.checks,

@@ -18,15 +18,13 @@ from cudafix.core.machine.builds.command import (
 )
 from cudafix.core.machine.builds.first_use import first_use_demands
 from cudafix.core.machine.builds.project import Project
-from cudafix.core.machine.builds.scripts import script_text
 from cudafix.core.model.demands import Demands
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Detail
-from cudafix.core.model.plan import Argv, Prepare, Step, WriteFile
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.situation import Situation
 from cudafix.fixes.builds.logged_torch import with_logged_torch
-from cudafix.fixes.install_tool import own_folder, python_of
+from cudafix.fixes.install_tool import own_folder
 
 CUDA_CAUSES = frozenset(
     """nvcc-missing toolkit-torch-mismatch toolkit-too-old toolkit-too-new arch-list-invalid
@@ -107,12 +105,6 @@ class Job:
     def own_file(self, name: str) -> Path:
         """For this environment alone, so that undoing another's repair cannot take it away."""
         return own_folder(self.situation, "environments") / name
-
-    def run_script(self, script: str, step: Prepare) -> tuple[Step, ...]:
-        """`step`, with its arguments given to one of cudafix's stand-alone scripts."""
-        path = self.own_file(script)
-        argv: Argv = (python_of(self.snapshot), "-I", str(path), *step.argv)
-        return WriteFile(f"Write {script}", path, script_text(script)), replace(step, argv=argv)
 
 
 def job_of_command(situation: Situation) -> Job:

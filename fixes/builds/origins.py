@@ -11,6 +11,7 @@ from cudafix.core.machine.builds.command import SOURCE_ARCHIVES
 from cudafix.core.machine.builds.project import Project
 from cudafix.core.model.plan import Prepare, Step
 from cudafix.fixes.builds.job import Job
+from cudafix.fixes.builds.tool_steps import tool_step
 from cudafix.fixes.install_tool import own_folder
 
 _GIT_URL = re.compile(
@@ -77,9 +78,9 @@ def _copied(job: Job, name: str, project: Project) -> Origin:
     """Builds leave files beside their sources, so the user's folder is never built in."""
     work = own_folder(job.situation, "sources", name)
     copy = work / name
-    step = Prepare(f"Copy {project.folder}", (str(project.folder), str(copy)), work, fresh=True)
-    steps = job.run_script("copy_source.py", step)
-    return Origin(str(project.folder), str(copy), steps, project=project)
+    title = f"Copy {project.folder}"
+    step = tool_step(title, work, "copy-source", project.folder, copy, fresh=True)
+    return Origin(str(project.folder), str(copy), (step,), project=project)
 
 
 def _cloned(job: Job, name: str, url: str, ref: str, version: Version | None) -> Origin:

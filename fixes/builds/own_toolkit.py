@@ -10,17 +10,16 @@ from cudafix.core import data
 from cudafix.core.data import Component, CudaRelease
 from cudafix.core.data.recipes import torch_components
 from cudafix.core.model.fact import known
-from cudafix.core.model.plan import Prepare, Step
+from cudafix.core.model.plan import Step
 from cudafix.core.model.snapshot import Toolkit
-from cudafix.fixes.builds.conda import NO_CONDA, conda_step
 from cudafix.fixes.builds.job import Job
+from cudafix.fixes.builds.tool_steps import conda_forge_step, tool_step
 from cudafix.fixes.installer import folder_steps
 
 _NVCC_IN_WHEELS_FROM = 13
 _NVCC_ON_CONDA_FORGE_FROM = 12
 # Each is named: asked for alone, nvcc lets the others float to newer releases.
 _COMPILER_EXTRAS = ("nvcc", "nvvm", "crt", "cudart", "cccl")
-_RUNTIME_LIBRARIES = ("libcudart", "libcudart_static", "libcudadevrt", "libculibos")
 _COMPILER_SIZE = 600 << 20
 
 
@@ -36,19 +35,16 @@ def downloaded_toolkit(job: Job, release: CudaRelease) -> OwnToolkit | str:
     """Or the reason why this release's nvcc cannot be had."""
     version = release.version
     folder = job.situation.cache / "toolkits" / f"cuda-{version}"
-    title = f"Download the CUDA {version} compiler"
+    what = f"the CUDA {version} compiler"
     steps: tuple[Step, ...]
     if version.major >= _NVCC_IN_WHEELS_FROM:
         requirement = f"cuda-toolkit[{','.join(_COMPILER_EXTRAS)}]=={_wheel_release(job, version)}"
-        steps = folder_steps(job.situation, [requirement], folder / "compiler", title)
+        steps = folder_steps(job.situation, [requirement], folder / "compiler", f"Download {what}")
         compiler = folder / f"compiler/nvidia/cu{version.major}"
     elif version.major >= _NVCC_ON_CONDA_FORGE_FROM:
         compiler = folder / "compiler"
         packages = (f"cuda-version={version}", "cuda-nvcc-impl", "cuda-driver-dev")
-        step = conda_step(job.snapshot, title, compiler, packages, _COMPILER_SIZE)
-        if step is None:
-            return f"NVIDIA's wheels hold no nvcc for CUDA {version}: {NO_CONDA}."
-        steps = (step,)
+        steps = (conda_forge_step(what, compiler, packages, _COMPILER_SIZE),)
     else:
         return f"Neither NVIDIA's wheels nor conda-forge have an nvcc for CUDA {version}."
     steps += _assembly(job, version, folder, compiler, _needed(job) - set(_COMPILER_EXTRAS))
@@ -82,16 +78,12 @@ def _assembly(
     absent = [c for c in wanted if c.name in lacking and c.name not in at_hand]
     download = folder / "libraries"
     sources = [*at_hand.values(), *(download / c.folder(version.major) for c in absent)]
-    linked = [name for c in wanted if c.name in job.demands.links for name in c.libraries]
-    arguments = (folder / "home", ",".join((*_RUNTIME_LIBRARIES, *linked)), compiler, *sources)
-    argv = tuple(dict.fromkeys(map(str, arguments[2:])))
-    step = Prepare(
-        f"Lay out the toolkit in {folder / 'home'}", (*map(str, arguments[:2]), *argv), folder
-    )
-    return (
-        *_download(job, version, absent, download),
-        *job.run_script("assemble_toolkit.py", step),
-    )
+    linked = [
+        f"--link={name}" for c in wanted if c.name in job.demands.links for name in c.libraries
+    ]
+    arguments = ("assemble-toolkit", folder / "home", *dict.fromkeys((compiler, *sources)), *linked)
+    assemble = tool_step(f"Lay out the toolkit in {folder / 'home'}", folder, *arguments)
+    return (*_download(job, version, absent, download), assemble)
 
 
 def _installed_folder(job: Job, component: Component, version: Version) -> Path | None:

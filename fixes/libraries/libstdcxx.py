@@ -6,10 +6,10 @@ from pathlib import Path
 
 from cudafix.core.loader.names import LIBSTDCXX
 from cudafix.core.machine.libraries.libstdcxx import LIBGCC, newer_libstdcxx, only_preloading_wins
-from cudafix.core.model.plan import Decline, EditVariables, Extent, Plan, Step
+from cudafix.core.model.plan import EditVariables, Extent, Plan, Step
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.builds.conda import NO_CONDA, conda_step
+from cudafix.fixes.builds.tool_steps import conda_forge_step
 from cudafix.fixes.install_tool import own_folder
 from cudafix.fixes.libraries.conda_install import conda_install
 from cudafix.fixes.libraries.path_steps import add_to_path, link_folder, make_links
@@ -22,8 +22,7 @@ _WHY = "A newer libstdc++ also serves everything that was built for an older one
 
 
 def plan(situation: Situation) -> Planned:
-    plans = [*_already_here(situation), *(_upgrade(situation) or _download(situation))]
-    return plans or Decline(f"no newer {LIBSTDCXX} was found here. {NO_CONDA}")
+    return [*_already_here(situation), *(_upgrade(situation) or _download(situation))]
 
 
 def _already_here(situation: Situation) -> Iterator[Plan]:
@@ -45,13 +44,10 @@ def _upgrade(situation: Situation) -> list[Plan]:
 
 def _download(situation: Situation) -> list[Plan]:
     prefix = own_folder(situation, "libraries", LIBSTDCXX) / "runtime"
-    title = "Download libstdc++ from conda-forge"
-    step = conda_step(situation.snapshot, title, prefix, _CONDA_PACKAGES[:1], _DOWNLOAD_SIZE)
-    if step is None:
-        return []
+    step = conda_forge_step("libstdc++", prefix, _CONDA_PACKAGES[:1], _DOWNLOAD_SIZE)
     files = {name: prefix / "lib" / name for name in (LIBGCC, LIBSTDCXX)}
     caution = f"Deleting {prefix} would bring the fault back."
-    return [Plan(_ID, title, (step, *_use(situation, files)), Extent.WHEEL, _WHY, (caution,))]
+    return [Plan(_ID, step.title, (step, *_use(situation, files)), Extent.WHEEL, _WHY, (caution,))]
 
 
 def _use(situation: Situation, files: Mapping[str, Path]) -> tuple[Step, ...]:

@@ -46,10 +46,10 @@ def test_cuda_13_comes_from_wheels_with_every_part_pinned(install):
     assert saved_variables(plan) == {"CUDA_HOME": str(CACHE / "toolkits/cuda-13.0/home")}
 
 
-def test_cuda_12_comes_from_conda_forge_and_says_so_without_conda(install):
-    (plan,) = plans("nvcc-missing", builder(torch="2.5.1+cu124", nvcc=None, conda=True), install)
-    assert "--override-channels --channel conda-forge cuda-version=12.4" in commands(plan)
-    assert "no conda" in reasons("nvcc-missing", builder(torch="2.5.1+cu124", nvcc=None), install)
+def test_cuda_12_comes_from_conda_forge_with_no_conda(install):
+    (plan,) = plans("nvcc-missing", builder(torch="2.5.1+cu124", nvcc=None), install)
+    assert plan.steps[0].argv[:3] == ("cudafix", "tool", "conda-forge")
+    assert "cuda-version=12.4" in plan.steps[0].argv
 
 
 def test_a_missing_library_header_is_taken_from_torchs_wheels(install):
@@ -87,7 +87,7 @@ def test_both_compilers_are_set(install):
 
 
 def test_a_missing_compiler_comes_from_conda_forge(install):
-    (plan,) = plans("host-compiler-missing", builder(gcc=None, conda=True), install)
+    (plan,) = plans("host-compiler-missing", builder(gcc=None), install)
     assert "gxx_impl_linux-64=" in commands(plan)
     assert saved_variables(plan)["CXX"].endswith("x86_64-conda-linux-gnu-g++")
 
@@ -109,7 +109,7 @@ def test_the_architecture_list(install, cause, value, gpu, expected):
 
 def test_a_listed_gpu_that_needs_a_newer_toolkit_is_not_dropped(install):
     variables = {"TORCH_CUDA_ARCH_LIST": "12.0"}
-    snapshot = builder(gpu=None, torch="2.8.0+cu128", nvcc="12.4", variables=variables, conda=True)
+    snapshot = builder(gpu=None, torch="2.8.0+cu128", nvcc="12.4", variables=variables)
     (plan,) = plans("toolkit-too-old", snapshot, install, arch="120")
     assert saved_variables(plan) == {"CUDA_HOME": str(CACHE / "toolkits/cuda-12.8/home")}
 
@@ -196,7 +196,7 @@ DETAILS = "package module library binary header tool arch needed path".split()
 )
 def test_text_from_a_log_never_reaches_a_step(cause, command, torch, nvcc, start):
     details = dict.fromkeys(DETAILS, f"{start}--INJECTED")
-    for plan in plans(cause, builder(torch=torch, nvcc=nvcc, conda=True), command, **details):
+    for plan in plans(cause, builder(torch=torch, nvcc=nvcc), command, **details):
         assert "INJECTED" not in repr(plan.steps)
 
 
@@ -230,6 +230,6 @@ def test_a_refused_architecture_is_taken_out_of_the_variable_that_names_it(name,
 
 
 def test_the_architecture_of_the_gpu_itself_is_not_taken_out():
-    snapshot = builder(variables={"CUDAARCHS": "61"}, gpu=("GTX 1080", 61), torch=None, conda=True)
+    snapshot = builder(variables={"CUDAARCHS": "61"}, gpu=("GTX 1080", 61), torch=None)
     (plan,) = plans("toolkit-too-new", snapshot, "make", arch="61")
     assert (plan.id, "CUDAARCHS" in saved_variables(plan)) == ("set-up-toolkit", False)

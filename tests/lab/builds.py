@@ -16,11 +16,9 @@ BUILD_TOOLS = {"setuptools": "80.0", "wheel": "0.45", "packaging": "25.0", "psut
 ARCH = {"TORCH_CUDA_ARCH_LIST": "9.0"}
 
 
-def builder(packages=None, variables=ARCH, conda=False, **fields):
+def builder(packages=None, variables=ARCH, **fields):
     """A machine on which an extension builds, but for what is passed."""
-    snapshot = machine(packages={**BUILD_TOOLS, **(packages or {})}, variables=variables, **fields)
-    tools = {**snapshot.tools, "micromamba": Path("/bin/micromamba")} if conda else snapshot.tools
-    return replace(snapshot, tools=tools)
+    return machine(packages={**BUILD_TOOLS, **(packages or {})}, variables=variables, **fields)
 
 
 def toolkit(version, root=None, **fields):

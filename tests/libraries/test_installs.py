@@ -91,9 +91,7 @@ def test_a_library_with_no_wheel_is_declined(library):
 
 def test_libstdcxx_comes_from_conda_forge_or_from_the_environments_conda():
     cause = "libstdcxx-too-old"
-    assert isinstance(libstdcxx.plan(situation(cause, machine())), Decline)
-
-    (download,) = libstdcxx.plan(situation(cause, machine(tools=CONDA)))
+    (download,) = libstdcxx.plan(situation(cause, machine()))
     assert download.steps[0].argv[-1] == "libstdcxx"
 
     in_conda = machine(tools=CONDA, conda_packages={"libstdcxx-ng": "11.2.0"})

@@ -12,9 +12,9 @@ from cudafix.core.model.fact import Absent, Fact, known
 from cudafix.core.model.plan import MakeLinks, Step
 from cudafix.core.model.snapshot import Compiler
 from cudafix.core.model.variables import Action, VariableEdit
-from cudafix.fixes.builds.conda import NO_CONDA, conda_step
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
+from cudafix.fixes.builds.tool_steps import conda_forge_step
 
 _COMPILER_CAUSES = ("host-compiler-missing", "host-compiler-too-new", "host-compiler-too-old")
 _CONDA_PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
@@ -95,10 +95,7 @@ def _from_conda_forge(
         return CompilerChoice(Remedy("set-compiler", problems=problems, blocked=blocked))
     prefix = job.situation.cache / "compilers" / f"gcc-{major}"
     packages = [f"gxx_impl_{_CONDA_PLATFORMS[machine]}={major}"]
-    step = conda_step(job.snapshot, f"Download gcc {major}", prefix, packages, _GCC_SIZE)
-    if step is None:
-        blocked = f"gcc {major} would do: {NO_CONDA}."
-        return CompilerChoice(Remedy("set-compiler", problems=problems, blocked=blocked))
+    step = conda_forge_step(f"gcc {major}", prefix, packages, _GCC_SIZE)
     cc, cxx = (prefix / f"bin/{machine}-conda-linux-gnu-{name}" for name in ("gcc", "g++"))
     links, search = _debian_python_headers(job)
     remedy = Remedy(

@@ -86,7 +86,7 @@ def _current_problems(job: Job) -> tuple[Problem, ...]:
 def _problems(job: Job, toolkit: Toolkit) -> Iterator[Problem]:
     root, version = toolkit.root, toolkit.version
     if isinstance(toolkit.nvcc, Absent):
-        yield Problem("nvcc-missing", f"Builds look for nvcc in vain: {toolkit.nvcc.reason}")
+        yield Problem("nvcc-missing", f"There is no CUDA compiler: {toolkit.nvcc.reason}")
         return
     if isinstance(version, Unknown):
         yield Problem("nvcc-missing", f"The nvcc in {root} does not work: {version.reason}")

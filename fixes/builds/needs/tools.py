@@ -9,9 +9,9 @@ from packaging.version import Version
 from cudafix.core.data.recipes import build_requirement
 from cudafix.core.model.fact import known
 from cudafix.core.model.variables import Action, VariableEdit
-from cudafix.fixes.builds.conda import NO_CONDA, conda_step
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy
+from cudafix.fixes.builds.tool_steps import conda_forge_step
 from cudafix.fixes.installer import install_steps
 
 # Asked for when the one that is there proved too old.
@@ -43,7 +43,6 @@ def tools_remedy(job: Job, isolated: bool, needs_ninja: bool) -> Remedy:
         problems,
         tuple(step for part in parts for step in part.steps),
         tuple(edit for part in parts for edit in part.edits),
-        blocked=" ".join(part.blocked for part in parts if part.blocked),
     )
 
 
@@ -59,9 +58,7 @@ def _from_wheels(job: Job, packages: list[str], programs: list[str]) -> Remedy:
 def _from_conda_forge(job: Job, program: str) -> Remedy:
     name = _PROGRAMS_ON_CONDA_FORGE[program]
     prefix = job.situation.cache / "programs" / name
-    step = conda_step(job.snapshot, f"Download {name}", prefix, [name], _PROGRAM_SIZE)
-    if step is None:
-        return Remedy(blocked=f"The build needs {name}: {NO_CONDA}.")
+    step = conda_forge_step(name, prefix, [name], _PROGRAM_SIZE)
     return Remedy(steps=(step,), edits=(VariableEdit("PATH", Action.APPEND, str(prefix / "bin")),))
 
 

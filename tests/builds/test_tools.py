@@ -1,22 +1,18 @@
 import os
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from lab.builds import builder, plans
 from lab.sources import code_host, commit, tinyext
 
-from cudafix.core.machine.builds import scripts
+from cudafix.core.changes.tools.main import main
 from cudafix.core.machine.builds.wrappers import cxx_wrapper, nvcc_wrapper
 from cudafix.core.model.request import Sources
 
 
-def run_script(name, *arguments):
-    script = Path(scripts.__file__).with_name(name)
-    environ = {**os.environ, "no_proxy": "127.0.0.1"}
-    return subprocess.run([sys.executable, script, *arguments], env=environ, capture_output=True)
+def tool(*arguments):
+    return main([str(each) for each in arguments])
 
 
 def write(path, text="", mode=0o755):
@@ -77,7 +73,7 @@ def test_an_assembled_toolkit_outlives_its_sources(tmp_path):
     for name in ("include/cuda.h", "include/cublas_v2.h", "lib/libcublas.so.12"):
         write(wheel / name, "wheel")
     for _ in range(2):
-        assert run_script("assemble_toolkit.py", home, "libcudart", conda, wheel).returncode == 0
+        assert tool("assemble-toolkit", home, conda, wheel) == 0
     shutil.rmtree(conda)
     shutil.rmtree(wheel)
     assert all(path.exists() for path in home.rglob("*"))
@@ -93,7 +89,7 @@ def test_a_copied_project_has_no_old_build_and_keeps_its_links(tmp_path):
     write(tmp_path / "shared.h", "shared")
     (project / "shared.h").symlink_to("../shared.h")
     copy = tmp_path / "far/copy"
-    assert run_script("copy_source.py", project, copy).returncode == 0
+    assert tool("copy-source", project, copy) == 0
     copied = {str(path.relative_to(copy)) for path in copy.rglob("*") if path.is_file()}
     assert copied == {
         "bind.cpp",
@@ -105,13 +101,14 @@ def test_a_copied_project_has_no_old_build_and_keeps_its_links(tmp_path):
     }
 
 
-def test_the_first_wheel_that_exists_is_fetched(tmp_path):
+def test_the_first_wheel_that_exists_is_fetched(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     write(tmp_path / "host/second+cu12.whl", "wheel")
     wheel = tmp_path / "x.whl"
     with code_host(tmp_path / "host") as url:
-        assert run_script("fetch_wheel.py", wheel, f"{url}/first.whl").returncode == 1
-        done = run_script("fetch_wheel.py", wheel, f"{url}/first.whl", f"{url}/second+cu12.whl")
-    assert (done.returncode, wheel.read_text()) == (0, "wheel")
+        assert tool("download", wheel, f"{url}/first.whl") == 1
+        status = tool("download", wheel, f"{url}/first.whl", f"{url}/second+cu12.whl")
+    assert (status, wheel.read_text()) == (0, "wheel")
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
