@@ -78,9 +78,7 @@ def _assembly(
     absent = [c for c in wanted if c.name in lacking and c.name not in at_hand]
     download = folder / "libraries"
     sources = [*at_hand.values(), *(download / c.folder(version.major) for c in absent)]
-    linked = [
-        f"--link={name}" for c in wanted if c.name in job.demands.links for name in c.libraries
-    ]
+    linked = [f"--link={n}" for c in wanted if c.name in job.demands.links for n in c.libraries]
     arguments = ("assemble-toolkit", folder / "home", *dict.fromkeys((compiler, *sources)), *linked)
     assemble = tool_step(f"Lay out the toolkit in {folder / 'home'}", folder, *arguments)
     return (*_download(job, version, absent, download), assemble)

@@ -32,7 +32,7 @@ def test_a_sound_build_has_no_problem_and_no_plan(predict, tmp_path):
 
 
 def test_every_reason_comes_with_one_plan(predict):
-    snapshot = builder(nvcc="12.4", gcc="16.1.0", conda=True)
+    snapshot = builder(nvcc="12.4", gcc="16.1.0")
     prediction = predict(snapshot, "pip install flash-attn")
     assert causes(prediction) == {
         "build-isolation",

@@ -141,10 +141,12 @@ def test_old_bitsandbytes_on_an_old_gpu(version, expected):
 
 
 def test_bitsandbytes_from_another_minor_is_named_by_its_override():
-    other = toolkit("12.2")
-    snapshot = builder({"bitsandbytes": "0.45.5"}, torch="2.5.1+cu124", toolkits=(other,))
+    other = toolkit("11.7")
+    snapshot = builder(
+        {"bitsandbytes": "0.45.5"}, torch="2.5.1+cu118", toolkits=(other,), gpu=("A100", 80)
+    )
     (plan,) = plans(BNB, replace(snapshot, build_toolkit=other))
-    assert saved_variables(plan) == {"BNB_CUDA_VERSION": "122"}
+    assert saved_variables(plan) == {"BNB_CUDA_VERSION": "117"}
 
 
 def test_a_given_source_goes_first(tmp_path):

@@ -181,7 +181,7 @@ def test_a_newer_libstdcxx_is_linked_alone(stack, tmp_path):
     program = f"import torch; ctypes.CDLL({str(module)!r})"
     assert "GLIBCXX_3.4.99" in stack.error(program)
 
-    (plan,) = libstdcxx.plan(stack.situation("libstdcxx-too-old", needed="GLIBCXX_3.4.99"))
+    plan, _download = libstdcxx.plan(stack.situation("libstdcxx-too-old", needed="GLIBCXX_3.4.99"))
     stack.apply(plan)
     (links,) = (step.links for step in plan.steps if isinstance(step, MakeLinks))
     assert [file for _, file in links] == [newer]
