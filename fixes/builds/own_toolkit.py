@@ -79,8 +79,9 @@ def _assembly(
     download = folder / "libraries"
     sources = [*at_hand.values(), *(download / c.folder(version.major) for c in absent)]
     linked = [f"--link={n}" for c in wanted if c.name in job.demands.links for n in c.libraries]
-    arguments = ("assemble-toolkit", folder / "home", *dict.fromkeys((compiler, *sources)), *linked)
-    assemble = tool_step(f"Lay out the toolkit in {folder / 'home'}", folder, *arguments)
+    folders = dict.fromkeys((folder / "home", compiler, *sources))
+    title = f"Lay out the toolkit in {folder / 'home'}"
+    assemble = tool_step(title, folder, "assemble-toolkit", *folders, *linked)
     return (*_download(job, version, absent, download), assemble)
 
 
