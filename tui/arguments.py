@@ -115,6 +115,10 @@ def _seconds(text: str) -> float:
     return seconds
 
 
+def _budget(text: str) -> float:
+    return 0 if text == "0" else _seconds(text)
+
+
 def _flag(help: str) -> dict[str, Any]:
     return {"action": "store_true", "help": help}
 
@@ -143,10 +147,13 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
         "--save-dockerfile": _value("FILE", "save the fix as Dockerfile lines", type=Path),
         "--prune": _value("RUN", "delete the undo data of these runs, or of all", nargs="*"),
     },
-    "how to replay": {
+    "how to replay and search": {
         "--verify": _value("CMD", "prove a fix with this command instead"),
         "--timeout": _value("SECONDS", "running this long without failing passes", type=_seconds),
         "--verbose": _flag("replay with the settings that make tools say why they fail"),
+        "--search-budget": _value(
+            "SECONDS", "the longest search for versions that work; 0 for none", type=_budget
+        ),
     },
     "where packages come from": {
         "--source": _value("NAME=WHERE", "a folder or git URL to rebuild NAME from", nargs=1),

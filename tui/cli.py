@@ -38,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(describe_bug(error), ExitStatus.PROBLEM_REMAINS)
     except KeyboardInterrupt:
         return _fail("interrupted", ExitStatus.INTERRUPTED)
+    finally:
+        Console.clear_status()
 
 
 def _fail(message: str, status: int) -> int:

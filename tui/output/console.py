@@ -5,17 +5,21 @@ import os
 import shutil
 import sys
 import textwrap
-from typing import TextIO
+from typing import ClassVar, TextIO
 
 from cudafix.core.logs.text import printable
 from cudafix.core.system.redact import redact
 
 _WIDEST_PROSE = 100
+_CLEAN = bytes(range(32, 127)) + b"\n\t"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Console:
     """All text passes through here, so no secret and no terminal escape gets out."""
+
+    # Standard output and standard error share one terminal, and so one passing line.
+    _passing: ClassVar["tuple[Console, str] | None"] = None
 
     def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream
@@ -23,7 +27,6 @@ class Console:
         self.can_redraw = terminal and os.environ.get("TERM", "dumb") != "dumb"
         self._colour = self.can_redraw and not os.environ.get("NO_COLOR")
         self._width = min(shutil.get_terminal_size().columns, _WIDEST_PROSE) if terminal else 0
-        self._drawn = ""
 
     def line(self, text: str = "", label: str = "", style: str = "") -> None:
         """`style` colours the label, or the text if there is no label."""
@@ -53,15 +56,25 @@ class Console:
     def status(self, text: str) -> None:
         """A passing line, such as a progress bar, that the next output replaces."""
         text = _safe(text)[: shutil.get_terminal_size().columns - 1]
-        if self.can_redraw and text != self._drawn:
+        if self.can_redraw and (self, text) != Console._passing:
             self.write(text)
-            self._drawn = text
+            Console._passing = self, text
+
+    @staticmethod
+    def clear_status() -> None:
+        if Console._passing:
+            (console, _), Console._passing = Console._passing, None
+            console.write("\r\x1b[K")
+
+    def relay(self, lines: str) -> None:
+        """A block of a command's output. Most need no cleaning, and then pass at disk speed."""
+        is_clean = lines.isascii() and not lines.encode().translate(None, _CLEAN)
+        self.write(redact(lines if is_clean else printable(lines)))
 
     def write(self, text: str) -> None:
         if not self._stream:
             return
-        if self._drawn:
-            text, self._drawn = f"\r\x1b[K{text}", ""
+        self.clear_status()
         encoding = self._stream.encoding or "ascii"
         try:
             self._stream.write(text.encode(encoding, "replace").decode(encoding))

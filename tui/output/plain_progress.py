@@ -7,23 +7,27 @@ from cudafix.core.model.events import (
     ChangesResolved,
     Event,
     FixEnded,
+    FixProven,
     FixStarted,
     Notice,
     Progress,
     ReplayEnded,
     ReplayStarted,
     Reported,
+    Spotted,
     StepEnded,
     StepStarted,
 )
-from cudafix.core.model.outcome import CommandResult, Report, StepResult, StepStatus
+from cudafix.core.model.outcome import CommandResult, FixStatus, Report, StepResult, StepStatus
 from cudafix.core.model.plan import Fix
+from cudafix.core.model.units import human_size
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.output_tail import OutputTail
-from cudafix.tui.output.plain_report import print_attempt, print_changes, print_finding
-from cudafix.tui.output.script import step_lines
+from cudafix.tui.output.plain_report import print_attempt, print_changes, print_finding, print_step
+from cudafix.tui.output.steps import download_size, progress_count
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
+_SECONDS_BETWEEN_COUNTS = 2
 
 
 class PlainProgress:
@@ -32,21 +36,35 @@ class PlainProgress:
         self.report: Report | None = None
         self.fix: Fix | None = None  # under way
         self.any_fix_started = False
+        self.proving = False  # its replay runs, and has not proven it yet
         self._tail: OutputTail | None = None
         self._started = self._last_output = 0.0
-        self._tenths = -1
+        self._count = ""  # the last Progress, until there is other news
+        self._last_counted = ("", 0.0)
 
     @property
     def command_running(self) -> bool:
         return self._tail is not None
 
     def show(self, event: Event) -> None:
-        console = self.console
+        console, self._count = self.console, ""
         match event:
             case ReplayStarted(argv, output, started, verifying):
                 console.line(shlex.join(argv), "verify $ " if verifying else "$ ", "bold")
+                self.proving = verifying
                 self._follow(OutputTail(output), started)
+            case Spotted(finding):
+                self._catch_up()
+                kind = "error" if finding.evidence else "warning"
+                where = "The command goes on." if finding.evidence else "Found on this machine."
+                text = f"{finding.title.rstrip('.')}. {where}"
+                console.prose(text, f"{kind}[{finding.cause}]: ", "bold yellow")
+            case FixProven(reason):
+                self.fix, self.proving = None, False
+                text = f"{reason.rstrip('.')}. The fix stays, even if you stop the command."
+                console.prose(text, "proven: ", "bold green")
             case ReplayEnded(result):
+                self.proving = False
                 self._stop_following()
                 console.line(_ending(result), style="dim")
             case Reported(report):
@@ -64,7 +82,8 @@ class PlainProgress:
             case FixEnded(attempt):
                 self._stop_following()
                 self.fix = None
-                print_attempt(console, attempt)
+                if attempt.status is not FixStatus.FIXED:  # the summary follows at once
+                    print_attempt(console, attempt)
             case Notice(text, warning):
                 console.prose(
                     text, *(("warning: ", "bold yellow") if warning else ("note: ", "dim"))
@@ -77,8 +96,7 @@ class PlainProgress:
             return
         steps = self.fix.plan.steps
         self.console.line(steps[index].title, f"step {index + 1} of {len(steps)}: ", "bold")
-        for line in step_lines(steps[index]):
-            self.console.line(f"    {line}", style="cyan")
+        print_step(self.console, steps[index], indent=4)
 
     def pump(self) -> bool:
         """Pass on new output. True while there is more to pass on at once."""
@@ -86,12 +104,11 @@ class PlainProgress:
             return False
         now = time.time()
         if lines := self._tail.lines():
-            self.console.line(lines[:-1])
-            self._last_output = now
+            self.console.relay(lines)
+            self._last_output, self._count = now, ""
         if self.console.can_redraw:
-            waiting = (
-                f"[running, {now - self._started:.0f} s]" if now - self._last_output > 3 else ""
-            )
+            quiet = now - self._last_output > 1
+            waiting = self._count or (f"[running, {now - self._started:.0f} s]" if quiet else "")
             self.console.status(self._tail.unfinished or waiting)
         elif self._tail.unfinished and now - self._last_output > 2:
             self._flush_unfinished()
@@ -111,13 +128,18 @@ class PlainProgress:
         self.console.prose(fix.plan.title, f"applying [{fix.risk.value}]: ", "bold green")
         for caution in fix.plan.cautions:
             self.console.prose(caution, "warning: ", "bold yellow")
+        if size := download_size(fix.plan):
+            self.console.line(f"It downloads about {human_size(size)}.", "note: ", "dim")
 
     def _follow(self, tail: OutputTail, started: float) -> None:
         self._tail, self._started, self._last_output = tail, started, time.time()
 
-    def _stop_following(self) -> None:
+    def _catch_up(self) -> None:
         while self.pump():
             pass
+
+    def _stop_following(self) -> None:
+        self._catch_up()
         self._flush_unfinished()
         self._tail = None
 
@@ -128,13 +150,13 @@ class PlainProgress:
             self._last_output = time.time()
 
     def _show_progress(self, progress: Progress) -> None:
-        tenths = 10 * progress.done // progress.total if progress.total else 0
-        text = f"{progress.label} {10 * tenths}%" if tenths else progress.label
+        self._count = f"{progress.label}  {progress_count(progress)}".rstrip()
+        label, printed = self._last_counted
         if self.console.can_redraw:
-            self.console.status(text)
-        elif tenths != self._tenths:
-            self.console.line(text)
-        self._tenths = tenths
+            self.console.status(self._count)
+        elif progress.label != label or time.time() - printed > _SECONDS_BETWEEN_COUNTS:
+            self.console.line(self._count)
+            self._last_counted = progress.label, time.time()
 
 
 def _ending(result: CommandResult) -> str:

@@ -1,9 +1,12 @@
 """The plain view's questions, and what a typed line means as an answer to each."""
 
+import shlex
+
 from cudafix.core.model.events import (
     Apply,
     Approve,
     ApproveStep,
+    ApproveSubmission,
     Cancel,
     ChooseNext,
     ChooseRecovery,
@@ -12,6 +15,7 @@ from cudafix.core.model.events import (
     Quit,
     Recover,
     Replay,
+    Skip,
     Undo,
 )
 from cudafix.core.model.outcome import Report, Verdict
@@ -20,8 +24,8 @@ from cudafix.tui.output.console import Console
 from cudafix.tui.output.plain_progress import PlainProgress
 from cudafix.tui.output.plain_report import numbered_fixes, print_fix, print_report
 
-_SPELLED_OUT = {word: word[0] for word in ("yes", "no", "all", "quit", "undo")}
-_STEP_PROMPT = "[y] run this step, [a] run the rest, [n] stop and roll back: "
+_SPELLED_OUT = {word: word[0] for word in ("yes", "no", "all", "quit", "undo", "skip")}
+_STEP_PROMPT = "[y] run this step, [a] run the rest, [s] skip it, [n] stop and roll back: "
 
 
 class Prompts:
@@ -44,6 +48,9 @@ class Prompts:
                 self.report_shown = report
         elif isinstance(question, ApproveStep):
             self._progress.announce_step(question.index)
+        elif isinstance(question, ApproveSubmission):
+            text = f"`{shlex.join(question.argv)}` submits a job, which uses your allocation."
+            self._console.prose(text, "note: ", "bold")
         elif isinstance(question, ChooseRecovery):
             self._console.prose(question.description, "warning: ", "bold yellow")
         self.repeat()
@@ -67,6 +74,8 @@ class Prompts:
             prompt = ", ".join([*self._choices(report), "[q] quit: "])
         elif isinstance(self.question, ChooseRecovery):
             prompt = "[f] finish it, [r] roll it back, [q] quit: "
+        elif isinstance(self.question, ApproveSubmission):
+            prompt = "[y] submit it, [n] do not: "
         else:
             prompt = _STEP_PROMPT
         self._console.prompt(prompt)
@@ -81,7 +90,9 @@ class Prompts:
             return {"y": Apply(key), "a": Apply(key, every_step=True)}.get(word)
         meanings: dict[str, Intent]
         if isinstance(self.question, ApproveStep):
-            meanings = {"y": Approve(), "a": Approve(every_step=True), "n": Cancel()}
+            meanings = {"y": Approve(), "a": Approve(every_step=True), "s": Skip(), "n": Cancel()}
+        elif isinstance(self.question, ApproveSubmission):
+            meanings = {"y": Approve(), "n": Cancel()}
         elif isinstance(self.question, ChooseRecovery):
             meanings = {"f": Recover(finish=True), "r": Recover(finish=False)}
         else:
@@ -101,7 +112,7 @@ class Prompts:
 
     def _choices(self, report: Report) -> list[str]:
         numbers = "/".join(map(str, _applicable(report)))
-        hidden = report.command and report.problems[0].finding.cause == "cause-not-in-log"
+        hidden = report.command and "cause-not-in-log" in (p.finding.cause for p in report.problems)
         offers = {
             f"[{numbers}] review that fix": numbers,
             "[v] run again verbosely": hidden and not report.dry_run,

@@ -3,16 +3,20 @@
 import shlex
 from collections.abc import Sequence
 
-from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Confirmation, Finding, Role
 from cudafix.core.model.outcome import Attempt, FixStatus, Report, Verdict
-from cudafix.core.model.plan import ChangeCommand, Fix, Install, PackageChange, Risk
-from cudafix.core.model.snapshot import EnvironmentKind, Manager
+from cudafix.core.model.plan import Fix, Install, PackageChange, Risk, Step
 from cudafix.core.model.units import human_size
-from cudafix.core.model.variables import shell_lines
+from cudafix.core.model.variables import VariableEdit, shell_lines
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.plain_machine import print_inventory, print_stack
-from cudafix.tui.output.script import step_lines
+from cudafix.tui.output.steps import (
+    changed_command,
+    changes_made,
+    download_size,
+    readable_lines,
+    shell_hint,
+)
 
 _MARKS = {Role.ROOT: ">", Role.CONSEQUENCE: "|", Role.HARMLESS: "~"}
 _CONFIRMATIONS = {
@@ -20,14 +24,16 @@ _CONFIRMATIONS = {
     Confirmation.CONTRADICTED: "This machine does not show it now.",
 }
 _ENDINGS = {
-    FixStatus.FIXED: ("fixed", "bold green"),
-    FixStatus.PROGRESS: ("helped", "bold green"),
+    FixStatus.FIXED: ("applied", "bold green"),
+    FixStatus.PROGRESS: ("applied", "bold green"),
     FixStatus.UNVERIFIED: ("applied, not proven", "bold yellow"),
     FixStatus.DID_NOT_HELP: ("did not help", "bold yellow"),
     FixStatus.FAILED: ("failed", "bold red"),
     FixStatus.CANCELLED: ("cancelled", "bold yellow"),
     FixStatus.DRY_RUN: ("dry run", "bold"),
 }
+_VERDICT_STYLES = {Verdict.FAILING: "bold red", Verdict.WORKAROUND: "bold yellow"}
+_DIFF_STYLES = {"+": "green", "-": "red"}
 _MOST_EVIDENCE = 6
 _LONGEST_EVIDENCE = 400
 
@@ -111,8 +117,14 @@ def print_fix(console: Console, number: int, fix: Fix, with_steps: bool) -> None
     print_changes(console, [c for s in plan.steps if isinstance(s, Install) for c in s.changes])
     for index, step in enumerate(plan.steps, start=1):
         console.prose(step.title, f"    {index}. ")
-        for line in step_lines(step):
-            console.line(f"       {line}", style="cyan")
+        print_step(console, step, indent=7)
+    if size := download_size(plan):
+        console.line(f"    It downloads about {human_size(size)}.")
+
+
+def print_step(console: Console, step: Step, indent: int) -> None:
+    for line in readable_lines(step):
+        console.line(" " * indent + line, style=_DIFF_STYLES.get(line[:1], "cyan"))
 
 
 def print_changes(console: Console, changes: Sequence[PackageChange]) -> None:
@@ -132,58 +144,70 @@ def print_attempt(console: Console, attempt: Attempt) -> None:
 
 
 def print_summary(console: Console, report: Report) -> None:
-    """What stays in the scrollback: the verdict, the commands, the log and the way back."""
+    """What stays in the scrollback: every change, the verdict, the log and the way back."""
     for attempt in report.attempts:
         print_attempt(console, attempt)
+        if attempt.status.kept:
+            _print_changes_made(console, attempt)
     for note in filter(None, (*report.notes, report.cannot_apply)):
         console.prose(note, "note: ", "bold")
-    failing = report.verdict is Verdict.FAILING
-    label = f"{report.verdict.value}: "
-    console.prose(_verdict(report), label, "bold red" if failing else "bold green")
-    if _command_was_changed(report):
-        assignments = [f"{n}={shlex.quote(v)}" for n, v in report.command_variables.items()]
+    # Not wrapped, so that a command in it can be copied whole.
+    style = _VERDICT_STYLES.get(report.verdict, "bold green")
+    console.line(verdict_sentence(report), f"{report.verdict.value}: ", style)
+    if command := changed_command(report):
+        failing = report.verdict is Verdict.FAILING
         console.line("The command that got further:" if failing else "The command that worked:")
-        console.line(f"    {' '.join([*assignments, shlex.join(report.command)])}", style="cyan")
-    if report.variable_edits:
-        _print_variables(console, report)
-    if report.last_replay:
+        console.line(f"    {command}", style="cyan")
+    if hint := shell_hint(report):
+        console.line("A shell that is already open gets the new variables with:")
+        console.line(f"    {hint}", style="cyan")
+    if report.last_replay and report.logs:
         console.line(str(report.logs[0].path), "log: ", "dim")
     if report.run_id:
         console.line(f"cudafix undo {report.run_id}", "undo: ", "dim")
 
 
-def _print_variables(console: Console, report: Report) -> None:
-    target = known(report.snapshot.target) if report.snapshot else None
-    through_a_runner = (Manager.UV_PROJECT, Manager.POETRY)
-    if target and (target.kind is EnvironmentKind.SYSTEM or target.manager in through_a_runner):
-        console.prose("The variables are saved. Use `cudafix run -- CMD`, or in each shell:")
-    else:
-        console.prose("Activating the environment now sets the variables. For this shell:")
-    console.line('    eval "$(cudafix env)"', style="cyan")
-    for line in shell_lines(report.variable_edits):
-        console.line(f"    # {line}", style="dim")
+def _print_changes_made(console: Console, attempt: Attempt) -> None:
+    for change in changes_made(attempt):
+        if isinstance(change, PackageChange):
+            print_changes(console, [change])
+        else:
+            for line in shell_lines([change]) if isinstance(change, VariableEdit) else [change]:
+                console.line(f"    {line}")
 
 
-def _command_was_changed(report: Report) -> bool:
-    kept = (attempt.fix.plan for attempt in report.attempts if attempt.status.kept)
-    return any(isinstance(step, ChangeCommand) for plan in kept for step in plan.steps)
-
-
-def _verdict(report: Report) -> str:
+def verdict_sentence(report: Report) -> str:
+    if report.verdict is Verdict.WORKAROUND:
+        return "the command still fails as you typed it, and passes as it is shown below."
     if report.verdict is not Verdict.FAILING:
-        if report.last_replay:
-            return "the command passes."
-        return "nothing in the log is still failing." if report.logs else "no fault was found."
+        return _good_news(report)
     if report.rollback_incomplete:
-        return "a rollback is incomplete. Run `cudafix undo` to finish it."
+        return f"a rollback is incomplete. `cudafix undo {report.run_id}` finishes it."
     if report.interrupted:
         return "interrupted."
+    dry_run = "this was a dry run, and nothing was changed. " if report.dry_run else ""
+    return dry_run + _next_command(report)
+
+
+def _good_news(report: Report) -> str:
+    if replay := report.last_replay:
+        stopped = replay.timed_out or replay.cancelled
+        return (
+            "the command ran without failing until it was stopped."
+            if stopped
+            else "the command passes."
+        )
+    if report.verdict is Verdict.FIXED:
+        return "the fault is gone."
+    return "nothing in the log is still failing." if report.logs else "no fault was found."
+
+
+def _next_command(report: Report) -> str:
     tried = {attempt.fix.plan.key for attempt in report.attempts}
     risks = {f.risk for f in numbered_fixes(report).values() if f.plan.key not in tried}
-    if report.dry_run:
-        return "this was a dry run, and nothing was changed."
-    if Risk.SAFE in risks and not report.cannot_apply:
-        return "`cudafix --yes` applies safe fixes and verifies them."
-    if Risk.UNSAFE in risks and not report.cannot_apply:
-        return "`cudafix --yes --unsafe` also applies unsafe fixes."
-    return f"`cudafix explain {report.problems[0].finding.cause}` says more."
+    for risk, flags in ((Risk.SAFE, ("--yes",)), (Risk.UNSAFE, ("--yes", "--unsafe"))):
+        if risk in risks and not report.cannot_apply:
+            again = shlex.join(("cudafix", *flags, *report.arguments))
+            return f"`{again}` applies the {risk.value} fix and proves it."
+    still_open = [p.finding.cause for p in report.problems if not p.finding.resolved]
+    return f"`cudafix explain {still_open[0]}` says more." if still_open else "nothing is proven."

@@ -8,7 +8,16 @@ import time
 from types import FrameType
 
 from cudafix.core.model.errors import ExitStatus
-from cudafix.core.model.events import Answered, Connection, Ended, Event, Question, Quit, TypeText
+from cudafix.core.model.events import (
+    Answered,
+    Connection,
+    Ended,
+    Event,
+    Keep,
+    Question,
+    Quit,
+    TypeText,
+)
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.plain_progress import PlainProgress
 from cudafix.tui.output.plain_prompts import Prompts
@@ -88,6 +97,8 @@ class PlainSession:
             self._leaving = typed.strip().lower().startswith("l")
             if typed.strip().lower().startswith("c"):
                 self._quit()
+            elif typed.strip().lower().startswith("k") and self._progress.proving:
+                self._connection.send(Keep())
         elif self.prompts.question:
             if intent := self.prompts.answer(typed):
                 self._connection.send(intent)
@@ -102,7 +113,8 @@ class PlainSession:
             self._leaving = True
         elif number == signal.SIGINT and self._asks and working and not self._deciding:
             self._deciding = True
-            self._console.prompt("\n[l] leave it running, [c] cancel and roll back, [w] watch: ")
+            keep = "[k] it works, keep it, " if self._progress.proving else ""
+            self._console.prompt(f"\n{keep}[l] leave it running, [c] roll back, [w] watch: ")
         elif self._quit_sent and not self._progress.any_fix_started:
             raise KeyboardInterrupt
         else:
