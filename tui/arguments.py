@@ -203,6 +203,12 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     return options
 
 
+def handler_of(options: argparse.Namespace) -> str:
+    if options.subcommand == "check" and options.operand:
+        return "check_file:check_file"
+    return SUBCOMMANDS[options.subcommand].handler
+
+
 def _starts_with_log(words: Sequence[str]) -> bool:
     """A stray file called `python` does not turn `cudafix python x.py` into two logs."""
     return words[0] == "-" or is_log(words[0]) and not (words[1:] and shutil.which(words[0]))
@@ -281,4 +287,5 @@ def _usage_of(name: str, subcommand: Subcommand) -> str:
 
 def _list_of_subcommands() -> str:
     lines = [f"  {name:<12}{each.help.partition(':')[0]}\n" for name, each in SUBCOMMANDS.items()]
-    return "".join(["subcommands:\n", *lines[1:], "\n"])
+    tool = f"  {'tool':<12}the small programs that the steps of a fix run\n"
+    return "".join(["subcommands:\n", *lines[1:], tool, "\n"])

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from cudafix.core.model.errors import BadInput, CudafixError, ExitStatus, describe_bug
-from cudafix.tui.arguments import SUBCOMMANDS, parse_arguments
+from cudafix.tui.arguments import handler_of, parse_arguments
 from cudafix.tui.output.console import Console
 
 _ANY_SYSTEM = ("explain", "completion")
@@ -16,7 +16,10 @@ _ANY_SYSTEM = ("explain", "completion")
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     try:
-        options = parse_arguments(sys.argv[1:] if argv is None else argv)
+        words = list(sys.argv[1:] if argv is None else argv)
+        if words[:1] == ["tool"]:  # it has a grammar of its own
+            return int(importlib.import_module("cudafix.core.changes.tools.main").main(words[1:]))
+        options = parse_arguments(words)
         if options.debug:
             os.environ["CUDAFIX_DEBUG"] = "1"  # which a detached loop inherits
         if sys.platform != "linux" and options.subcommand not in _ANY_SYSTEM:
@@ -24,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 f"this system ({sys.platform}) is not supported: cudafix runs on Linux and in WSL, "
                 "where `cudafix --no-probe --log FILE` also reads a log from here"
             )
-        module, _, function = SUBCOMMANDS[options.subcommand].handler.partition(":")
+        module, _, function = handler_of(options).partition(":")
         handler = getattr(importlib.import_module(f"cudafix.tui.commands.{module}"), function)
         return int(handler(options))
     except CudafixError as error:

@@ -58,7 +58,7 @@ class Console:
         text = _safe(text)[: shutil.get_terminal_size().columns - 1]
         if self.can_redraw and (self, text) != Console._passing:
             self.write(text)
-            Console._passing = self, text
+            Console._passing = (self, text) if text else None
 
     @staticmethod
     def clear_status() -> None:

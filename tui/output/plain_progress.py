@@ -4,6 +4,8 @@ import shlex
 import time
 
 from cudafix.core.model.events import (
+    CandidateEnded,
+    CandidateStarted,
     ChangesResolved,
     Event,
     FixEnded,
@@ -14,6 +16,8 @@ from cudafix.core.model.events import (
     ReplayEnded,
     ReplayStarted,
     Reported,
+    SearchEnded,
+    SearchStarted,
     Spotted,
     StepEnded,
     StepStarted,
@@ -24,7 +28,7 @@ from cudafix.core.model.units import human_size
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.output_tail import OutputTail
 from cudafix.tui.output.plain_report import print_attempt, print_changes, print_finding, print_step
-from cudafix.tui.output.steps import download_size, progress_count
+from cudafix.tui.output.steps import download_size, progress_count, search_promise
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
 _SECONDS_BETWEEN_COUNTS = 2
@@ -67,6 +71,16 @@ class PlainProgress:
                 self.proving = False
                 self._stop_following()
                 console.line(_ending(result), style="dim")
+            case SearchStarted(title, _, budget):
+                console.line()
+                console.prose(f"{title.rstrip('.')}. {search_promise(budget)}", "search: ", "bold")
+            case CandidateStarted(label, _, waiting):
+                console.status(f"    trying {label}" + f" ({waiting} more to try)" * bool(waiting))
+            case CandidateEnded(label, works, reason):
+                word, style = ("works", "bold green") if works else ("fails", "dim")
+                console.prose(": ".join(filter(None, (label, reason))), f"    {word}  ", style)
+            case SearchEnded(found, summary) if not found:
+                console.prose(summary or "Nothing that was tried works.", "search: ", "bold yellow")
             case Reported(report):
                 self.report = report
             case FixStarted(cause, fix):

@@ -67,6 +67,20 @@ def progress_count(progress: Progress) -> str:
     return f"{progress.done:,} of {progress.total:,}" if progress.total else ""
 
 
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return "<1 s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+def search_promise(budget: float) -> str:
+    limit = duration(budget).removesuffix(" 00 s")
+    return f"This uses a throwaway copy of your environment, and takes at most {limit}."
+
+
 def command_line(argv: Argv, variables: Mapping[str, str] | None = None) -> str:
     settings = [f"{name}={shlex.quote(value)}" for name, value in (variables or {}).items()]
     return " ".join([*settings, shlex.join(argv)])
