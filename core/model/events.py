@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from cudafix.core.model.experiment import Searching
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import Attempt, CommandResult, Report, StepResult
 from cudafix.core.model.plan import Argv, Fix, PackageChange
@@ -182,6 +183,7 @@ Event: TypeAlias = (
     | FixProven
     | ReplayEnded
     | Progress
+    | Searching
     | SearchStarted
     | CandidateStarted
     | CandidateEnded

@@ -9,7 +9,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from cudafix.core.model import errors, events, fact, finding, outcome, plan, request, variables
+from cudafix.core.model import events, experiment, fact, finding, outcome, plan, request, variables
 
 
 def encode(value: object) -> bytes:
@@ -57,9 +57,10 @@ def _untagged(data: Any) -> Any:
 def _kinds() -> dict[str, Any]:
     from cudafix.core.model import snapshot  # loaded after the app's first frame
 
+    modules = (events, experiment, fact, finding, outcome, plan, request, snapshot, variables)
     values = {
         name: kind
-        for module in (errors, events, fact, finding, outcome, plan, request, snapshot, variables)
+        for module in modules
         for name, kind in vars(module).items()
         if isinstance(kind, type) and (dataclasses.is_dataclass(kind) or issubclass(kind, Enum))
     }

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import time
+from typing import TYPE_CHECKING
 
 from cudafix.core.model.events import Emit, Notice, Probed, ReplayEnded, ReplayStarted
 from cudafix.core.model.fact import NOT_PROBED, Fact, known
@@ -18,6 +20,9 @@ from cudafix.core.session.observation import Observation, new_faults
 from cudafix.core.session.stopped import judge_stopped
 from cudafix.core.session.verbose import VERBOSE_VARIABLES, verbose_command
 from cudafix.core.system import process
+
+if TYPE_CHECKING:
+    from cudafix.core.changes.trial import Trial
 
 _IMPORT_VARIABLES = ("PYTHONPATH", "PYTHONNOUSERSITE")
 
@@ -56,6 +61,15 @@ class Observer:
         """The user's variables, as they will be once the environment is activated again."""
         extra = command.variables if command else {}
         return {**apply_edits(os.environ, self.saved_edits()), **extra}
+
+    def trial(self, command: Command, control: process.Control) -> AbstractContextManager["Trial"]:
+        from cudafix.core.changes.trial import open_trial
+        from cudafix.core.machine.target import command_environ
+
+        target, cwd = known(self.target), self._request.cwd
+        assert target
+        environ = command_environ(command.argv, self.environ(command), cwd)
+        return open_trial(target, environ, cwd, control)
 
     def new_output(self, kind: str) -> Path:
         self._outputs += 1

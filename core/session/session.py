@@ -1,6 +1,7 @@
 """The loop: examine, report, then act on each answer until nobody wants more."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from cudafix.core.model.events import (
     StepEnded,
     Undo,
 )
+from cudafix.core.model.experiment import Experiment
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import (
     Attempt,
@@ -28,13 +30,13 @@ from cudafix.core.model.outcome import (
     StepStatus,
     Verdict,
 )
-from cudafix.core.model.plan import Fix, Risk
+from cudafix.core.model.plan import Decline, Fix, Plan, Risk
 from cudafix.core.model.request import Request
 from cudafix.core.model.variables import apply_edits
 from cudafix.core.session.channel import Channel
 from cudafix.core.session.observation import Observation
 from cudafix.core.session.observe import Command, Observer
-from cudafix.core.session.planning import Planners, plan_for
+from cudafix.core.session.planning import Planners, Planning
 from cudafix.core.session.repair import Repair
 from cudafix.core.session.situation import Situation
 from cudafix.core.session.state import SessionState
@@ -71,6 +73,7 @@ class _Session:
         self.observer = Observer(request, transcripts, channel.emit)
         self.repair = Repair(self.observer, channel)
         self.command = Command(request.command)
+        self.planning = Planning(planners, self._experiment)
 
     def run(self) -> Ended:
         unfinished = self.repair.recover(self.request)
@@ -118,9 +121,20 @@ class _Session:
         self._publish()
 
     def _publish(self) -> None:
+        """Plans for what is open, and searches where the rules have no small, safe fix left."""
         self.repair.note_change()
-        self.state.problems = tuple(map(self._plan, self.state.open_findings))
-        self.channel.emit(Reported(self._report()))
+        state = self.state
+        while True:
+            state.problems = tuple(map(self._plan, state.open_findings))
+            self.channel.emit(Reported(self._report()))
+            if not (self._may_search() and self.planning.search(state)):
+                return
+
+    def _may_search(self) -> bool:
+        request = self.request
+        asked = request.command or request.yes or request.dry_run or request.interactive
+        possible = request.search_budget and not (self._cannot_apply() or self.channel.quitting)
+        return bool(asked and possible)
 
     def _plan(self, finding: Finding) -> Problem:
         situation = Situation(
@@ -132,9 +146,17 @@ class _Session:
             self.command.variables,
             self.request.sources,
             self.state.latest.logs,
+            self.request.search_budget,
         )
-        problem = plan_for(situation, self.planners())
+        problem = self.planning.problem(situation)
         return replace(problem, fixes=tuple(sorted(problem.fixes, key=self.state.was_tried)))
+
+    def _experiment(self, experiment: Experiment) -> Sequence[Plan] | Decline:
+        from cudafix.core.session.trials import run_experiment
+
+        with self.channel.cancellable() as control:
+            with self.observer.trial(self.command, control) as trial:
+                return run_experiment(experiment, trial, self.channel.emit)
 
     def _serve(self) -> None:
         while not self.channel.quitting:

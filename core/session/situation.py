@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from cudafix.core.model.experiment import Experiment
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import LogFile
 from cudafix.core.model.plan import Argv, Decline, Plan
@@ -27,6 +28,7 @@ class Situation:
     command_variables: Mapping[str, str] = field(default_factory=dict)
     sources: Sources = Sources()
     logs: tuple[LogFile, ...] = ()  # the output that shows the failure
+    search_budget: float = 300  # seconds for an experiment
 
     @cached_property
     def libraries(self) -> "LibrarySurvey":
@@ -45,9 +47,10 @@ class Situation:
 @dataclass(frozen=True)
 class Planner:
     causes: frozenset[str]
-    plan: Callable[[Situation], "Planned"]
+    plan: Callable[[Situation], "Offered"]
     rank: int = 0  # within its folder; of two plans that change as much, the lower comes first
 
 
 # Best first. No plans means that there is nothing for this planner to do.
 Planned: TypeAlias = Sequence[Plan] | Decline
+Offered: TypeAlias = Sequence[Plan | Experiment] | Experiment | Decline

@@ -1,6 +1,6 @@
 """What a session has seen and tried, and the report that follows from it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from cudafix.core.model.finding import Finding
@@ -51,11 +51,15 @@ class SessionState:
         if attempt.status in (FixStatus.FIXED, FixStatus.PROGRESS):
             self.mended.append(problem)
 
-    def untried(self, allowed: frozenset[Risk]) -> Iterator[tuple[Problem, Fix]]:
+    @property
+    def suspects(self) -> tuple[Finding, ...]:
+        return self.latest.suspects or self.side_effects
+
+    def untried(self, allowed: Collection[Risk]) -> Iterator[tuple[Problem, Fix]]:
         """What may be applied unasked, best first."""
-        suspects = self.latest.suspects or self.side_effects
+        wanted = (*self.latest.failures[:1], *self.suspects)
         for problem in self.problems:
-            if problem.finding in suspects:
+            if problem.finding in wanted:
                 for fix in problem.fixes:
                     if fix.risk in allowed and not self.was_tried(fix):
                         yield problem, fix

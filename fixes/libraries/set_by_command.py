@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cudafix.core.model.plan import Argv, ChangeCommand, Decline, EditVariables, Plan, Step
+from cudafix.core.model.plan import Argv, ChangeCommand, EditVariables, Plan, Step
 from cudafix.core.model.variables import VariableEdit, apply_edits
-from cudafix.core.session.situation import Planned, Planner, Situation
+from cudafix.core.session.situation import Offered, Planner, Situation
 
 # In a shell's script, and only where the value is plain enough to edit as text.
 _IN_SCRIPT = r"""(?<![\w$]){name}=(?P<quote>["']?)(?P<value>[\w./:+$-]*)(?P=quote)(?=[\s;&]|$)"""
@@ -16,11 +16,12 @@ _IN_SCRIPT = r"""(?<![\w$]){name}=(?P<quote>["']?)(?P<value>[\w./:+$-]*)(?P=quot
 def also_in_command(planner: Planner) -> Planner:
     """`planner`, with its edits made in `env LD_LIBRARY_PATH=... CMD` and `sh -c '...'` too."""
 
-    def plan(situation: Situation) -> Planned:
+    def plan(situation: Situation) -> Offered:
         planned = planner.plan(situation)
-        if isinstance(planned, Decline):
+        if not isinstance(planned, Sequence):
             return planned
-        return [replace(each, steps=tuple(_steps(each, situation.command))) for each in planned]
+        plans = (each for each in planned if isinstance(each, Plan))
+        return [replace(each, steps=tuple(_steps(each, situation.command))) for each in plans]
 
     return replace(planner, plan=plan)
 

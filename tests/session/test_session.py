@@ -9,6 +9,7 @@ from lab.environments import Environment, fingerprint
 
 from cudafix.core.changes.history import list_runs, undo
 from cudafix.core.model import events
+from cudafix.core.model.experiment import Experiment, Searching
 from cudafix.core.model.outcome import FixStatus, StepStatus, Verdict
 from cudafix.core.model.plan import (
     CHECK_CANNOT_RUN,
@@ -249,3 +250,43 @@ def test_what_a_proving_installer_adds_is_undone_with_the_fix(world):
     assert status == 0 and added.exists()
     undo(report.run_id, world.events.append)
     assert world.unchanged
+
+
+def searching(found, ran):
+    def run(trial, tell):
+        tell(Searching("Search", activity="Trying"))
+        ran.append(trial.run([trial.python, "-c", "import sys; open(sys.prefix + '/lib/x', 'w')"]))
+        return found(trial)
+
+    return lambda situation: Experiment("search", "Search", run)
+
+
+def test_an_experiment_runs_in_a_trial_once_and_also_in_a_dry_run(world):
+    ran = []
+    planner = searching(lambda trial: [setting("HAS_cublas")], ran)
+    _, report = world.run(planner, planner, dry_run=True)
+    assert [each.status for each in ran] == [0] and world.unchanged
+    assert report.problems[0].fixes[0].plan.title == "Set HAS_cublas"
+    assert world.seen(Searching)[-1].ended
+
+
+def test_an_experiment_waits_until_the_small_safe_fixes_have_failed(world, monkeypatch):
+    monkeypatch.setenv("HAS_cufft", "1")
+    planner = searching(lambda trial: [setting("HAS_cublas")], [])
+    status, report = world.run(planner, lambda _: [setting("USELESS")])
+    assert (status, statuses(report)) == (0, [FixStatus.DID_NOT_HELP, FixStatus.FIXED])
+    assert world.events.index(world.seen(events.FixEnded)[0]) < world.events.index(
+        world.seen(Searching)[0]
+    )
+
+
+def test_a_search_can_be_cancelled_or_forbidden(world):
+    def cancel(event, channel):
+        if isinstance(event, Searching):
+            channel.deliver(events.Cancel())
+
+    ran = []
+    world.run(searching(lambda trial: [], ran), search_budget=0)
+    assert not ran
+    _, report = world.run(searching(lambda trial: [], ran), on_event=cancel)
+    assert report.problems[0].declined == ("The search was cancelled.",)
