@@ -1,11 +1,14 @@
 """CUDA releases, and the components that a toolkit is made of."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 from packaging.version import Version
 
 from cudafix.core.data.files import table
+from cudafix.core.model.fact import Absent, Fact, Unknown
 
 _SHARED_FOLDER_FROM = 13
 
@@ -135,6 +138,16 @@ def component_of_library(library: str) -> Component | None:
 
 def cuda_majors_of_soname(name: str) -> tuple[int, ...]:
     return tuple(int(major) for major, names in table("cuda")["sonames"].items() if name in names)
+
+
+def cuda_major_of(needed: Iterable[str]) -> Fact[int]:
+    """Many sonames serve two majors, and auditwheel adds a hash: libcudart-1a2b3c4d.so.12."""
+    plain = (re.sub(r"[-.][0-9a-f]{8}(?=\.so)", "", name) for name in needed)
+    candidates = [set(majors) for name in plain if (majors := cuda_majors_of_soname(name))]
+    if not candidates:
+        return Absent("it links to no CUDA library")
+    fitting = set.intersection(*candidates)
+    return fitting.pop() if len(fitting) == 1 else Unknown("its libraries fit more than one CUDA")
 
 
 def soname(library: str, major: int) -> str | None:

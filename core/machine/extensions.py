@@ -1,13 +1,12 @@
 """The compiled modules of an environment that link to torch or to CUDA."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cudafix.core import data
 from cudafix.core.loader.elf import read_elf
-from cudafix.core.model.fact import Absent, Fact, Unknown, known
+from cudafix.core.model.fact import Absent, known
 from cudafix.core.model.snapshot import Extension, Package, Target
 from cudafix.core.system.reading import names_in, read_bytes, read_text
 
@@ -96,19 +95,9 @@ def _extension(path: Path, base: Path, owner: str) -> Extension | None:
     if elf is None:
         return None
     links_torch = any(name.startswith(_TORCH_LIBRARIES) for name in elf.needed)
-    cuda_major = _cuda_major(elf.needed)
+    cuda_major = data.cuda_major_of(elf.needed)
     # bitsandbytes and others ship a plain library for each CUDA, and load one of them.
     if not links_torch and (isinstance(cuda_major, Absent) or path.name.startswith("lib")):
         return None
     parts = (*path.relative_to(base).parts[:-1], path.name.partition(".")[0])
     return Extension(".".join(parts), path, owner, links_torch, cuda_major)
-
-
-def _cuda_major(needed: tuple[str, ...]) -> Fact[int]:
-    """Many sonames serve two majors, and auditwheel adds a hash: libcudart-1a2b3c4d.so.12."""
-    plain = (re.sub(r"[-.][0-9a-f]{8}(?=\.so)", "", name) for name in needed)
-    candidates = [set(majors) for name in plain if (majors := data.cuda_majors_of_soname(name))]
-    if not candidates:
-        return Absent("it links to no CUDA library")
-    fitting = set.intersection(*candidates)
-    return fitting.pop() if len(fitting) == 1 else Unknown("its libraries fit more than one CUDA")

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from cudafix.core.frameworks.registry import with_frameworks
 from cudafix.core.machine.compilers import probe_compilers
 from cudafix.core.machine.extensions import find_extensions
 from cudafix.core.machine.hardware import probe_hardware
@@ -56,7 +57,7 @@ def _read_environment(target: Fact[Target]) -> Snapshot:
         return Snapshot(torch=Unknown(target.reason))
     conda_packages = read_conda_packages(target.prefix)
     packages = read_packages(target, conda_packages)
-    return Snapshot(
+    snapshot = Snapshot(
         packages=packages,
         conda_packages=conda_packages,
         torch=read_torch(target, packages),
@@ -64,6 +65,7 @@ def _read_environment(target: Fact[Target]) -> Snapshot:
         bitsandbytes_binaries=read_bitsandbytes_binaries(target, packages),
         extensions=find_extensions(target, packages),
     )
+    return with_frameworks(snapshot)
 
 
 def _own(kind: str, below: str) -> list[Path]:

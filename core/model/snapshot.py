@@ -196,6 +196,18 @@ class Torch:
 
 
 @dataclass(frozen=True)
+class FrameworkBuild:
+    """The installed build of torch, JAX, onnxruntime or another framework."""
+
+    name: str  # the framework's
+    package: str  # the distribution: cupy-cuda12x
+    version: Version
+    device: str = ""  # cuda, cpu, rocm, ...; empty where unknown
+    cuda: Fact[int] = NOT_PROBED  # its major
+    libraries: tuple[str, ...] = ()  # NVIDIA's, which it opens when it first uses the GPU
+
+
+@dataclass(frozen=True)
 class Companion:
     """torchvision or torchaudio, with the build that its own files state."""
 
@@ -255,6 +267,7 @@ class Snapshot:
     bitsandbytes_binaries: Fact[tuple[Version, ...]] = NOT_PROBED  # the CUDAs it has one for
     probed: bool = True  # false when made from a log
     conda_packages: Mapping[str, str] = field(default_factory=dict)  # conda's names to versions
+    frameworks: tuple[FrameworkBuild, ...] = ()
 
     @property
     def prefix(self) -> Path | None:

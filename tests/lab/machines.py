@@ -5,6 +5,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from cudafix.core.frameworks.registry import with_frameworks
 from cudafix.core.model.fact import Absent
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import (
@@ -83,7 +84,7 @@ def machine(
         cxx_compiler=compiler,
         tools={name: Path("/usr/bin", name) for name in ("git", "cmake", "make", "ninja")},
     )
-    return replace(snapshot, **fields)
+    return with_frameworks(replace(snapshot, **fields))
 
 
 def situation(cause, snapshot, command=(), **details):
