@@ -27,7 +27,7 @@ from cudafix.core.loader.search import (
     library_path,
     preloads,
 )
-from cudafix.core.loader.symbol_filter import Scrutiny, every_symbol
+from cudafix.core.loader.symbol_filter import SymbolFilter, every_symbol
 from cudafix.core.loader.symbols import Symbol
 from cudafix.core.loader.system import system_folders
 from cudafix.core.model.fact import Absent, Fact, Unknown, known
@@ -96,7 +96,7 @@ class Program:
         *,
         caller: Loaded | None = None,
         globally: bool = False,
-        symbols: Scrutiny = every_symbol,
+        symbols: SymbolFilter = every_symbol,
         route: Route | None = None,
     ) -> Attempt:
         """dlopen with RTLD_NOW, as Python and ctypes call it. A failure leaves nothing loaded."""
@@ -171,7 +171,7 @@ class Program:
                         yield MissingVersion(library, need.version, provider)
 
     def _missing_symbols(
-        self, libraries: Sequence[Loaded], local_scope: Sequence[Loaded], symbols: Scrutiny
+        self, libraries: Sequence[Loaded], local_scope: Sequence[Loaded], symbols: SymbolFilter
     ) -> Iterator[MissingSymbol]:
         for library in reversed(libraries):
             # Any order finds the same symbols, and most are in the library's own dependencies.

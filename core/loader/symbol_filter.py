@@ -7,7 +7,7 @@ from cudafix.core.loader.elf import Elf
 from cudafix.core.loader.names import is_nvidia_library, is_torch_library, is_torch_symbol
 from cudafix.core.loader.symbols import Symbol
 
-Scrutiny: TypeAlias = Callable[[Elf], Iterable[Symbol]]
+SymbolFilter: TypeAlias = Callable[[Elf], Iterable[Symbol]]
 
 # These give each release's new symbols a new version, so checking versions is enough.
 _VERSIONED_RUNTIMES = frozenset(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cudafix.core.model.fact import known
-from cudafix.core.model.plan import EditVariables, MakeLinks
+from cudafix.core.model.plan import EditVariables, MakeLinks, Step
 from cudafix.core.model.snapshot import EnvironmentKind
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Situation
@@ -29,6 +29,14 @@ def link_folder(situation: Situation, purpose: str) -> Path:
     if target and is_own and target.writable and not set(str(target.prefix)) & set(":;$"):
         return target.prefix / "lib" / "cudafix" / purpose
     return own_folder(situation, "links", purpose)
+
+
+def keep(situation: Situation, download: Path, name: str) -> tuple[tuple[Step, ...], Path]:
+    """Where downloaded files are used from, and the step that puts them there."""
+    folder = link_folder(situation, name)
+    if situation.cache in folder.parents:
+        return (), download
+    return (MakeLinks(f"Keep them in {folder}", ((folder, download),)),), folder
 
 
 def make_links(folder: Path, files: Mapping[str, Path], what: str) -> MakeLinks:

@@ -56,7 +56,7 @@ def _remove(survey: LibrarySurvey, suspects: Sequence[Shadow]) -> Plan | None:
     variables = " and ".join(dict.fromkeys(edit.name for edit in edits))
     title = f"Take {entries} off {variables}"
     first = suspects[0]
-    hidden = f"the one in {first.hides.folder}" if first.hides else "the driver's own"
+    hidden = f"the one in {first.hides.path}" if first.hides else "the driver's own"
     return Plan(
         PLAN_ID,
         title,
@@ -72,9 +72,9 @@ def _get_ahead(survey: LibrarySurvey, suspects: Sequence[Shadow], library: str) 
     hidden = {each.path.name for each in suspects if each.variable == LIBRARY_PATH}
     hidden = hidden or set(_taken_from_system(survey, library))
     folders = [
-        shelf.folder
-        for shelf in survey.own_shelves
-        if shelf.names & hidden and shelf.folder.parent != shelf.root  # not all of conda's lib
+        folder.path
+        for folder in survey.own_folders
+        if folder.names & hidden and folder.path.parent != folder.root  # not all of conda's lib
     ]
     step = add_to_path(folders, Action.PREPEND) if folders else None
     if not step or _breaks_something(survey, step.edits):
@@ -92,7 +92,7 @@ def _taken_from_system(survey: LibrarySurvey, library: str) -> Iterator[str]:
     program = survey.python()
     if program is None:
         return
-    own = (name for shelf in survey.own_shelves for name in shelf.names)
+    own = (name for folder in survey.own_folders for name in folder.names)
     for name in filter(names.is_nvidia_library, own):
         first = next(program.order.copies(name, program.order.program), None)
         is_systems = first and first.route in (Route.CACHE, Route.DEFAULT)

@@ -11,7 +11,7 @@ from lab.libraries import build_library
 from lab.machines import machine, situation
 
 from cudafix.core.model.plan import Decline, EditVariables, Install, Manual, Prepare
-from cudafix.fixes.libraries import fetch_wheel, libstdcxx, mkl, restore_wheels
+from cudafix.fixes.libraries import cuda_libraries, libstdcxx, mkl, restore_wheels
 from cudafix.fixes.registry import planners_in
 from cudafix.tui.output.script import step_lines
 
@@ -32,7 +32,7 @@ def test_a_gutted_wheel_is_installed_again_by_force(stack):
     stack.library("libnccl.so.2").unlink()
     (plan,) = restore_wheels.plan(stack.situation(MISSING, library="libnccl.so.2"))
     assert installs(plan)[0][-3:] == ("--no-deps", "--force-reinstall", "nvidia-nccl-cu12==2.21.5")
-    assert fetch_wheel.plan(stack.situation(MISSING, library="libnccl.so.2")) == ()
+    assert not cuda_libraries.plan(stack.situation(MISSING, library="libnccl.so.2"))
 
 
 def test_a_rival_is_removed_after_the_download_and_before_the_install(stack):
@@ -78,15 +78,17 @@ def test_sound_wheels_are_left_alone(stack):
 )
 def test_the_wheel_for_a_library_is_unpacked_outside(library, driver, requirement, folder):
     snapshot = machine(torch=None, driver=("535.54", driver))
-    (plan,) = fetch_wheel.plan(situation(MISSING, snapshot, library=library))
-    download, path = plan.steps
-    assert download.argv[-1] == requirement
-    assert path.edits[0].value == str(download.folder / "nvidia" / folder / "lib")
+    (plan,) = cuda_libraries.plan(situation(MISSING, snapshot, library=library))
+    download, keep, path = plan.steps
+    assert requirement in download.argv
+    ((kept, downloaded),) = keep.links
+    assert downloaded == download.folder / "nvidia"
+    assert path.edits[0].value == str(kept / folder / "lib")
 
 
 @pytest.mark.parametrize("library", ["libcudart.so.10.1", "libcudnn.so.7", "libcublas.so"])
 def test_a_library_with_no_wheel_is_declined(library):
-    assert isinstance(fetch_wheel.plan(situation(MISSING, machine(), library=library)), Decline)
+    assert isinstance(cuda_libraries.plan(situation(MISSING, machine(), library=library)), Decline)
 
 
 def test_libstdcxx_comes_from_conda_forge_or_from_the_environments_conda():

@@ -13,7 +13,7 @@ from cudafix.core.loader.elf import read_elf
 from cudafix.core.machine.libraries.libstdcxx import current_libstdcxx
 from cudafix.core.model.plan import ChangeCommand, Extent, MakeLinks
 from cudafix.core.model.snapshot import Toolkit
-from cudafix.fixes.libraries import add_folder, add_wheels, libstdcxx, unshadow
+from cudafix.fixes.libraries import add_wheels, cuda_libraries, libstdcxx, unshadow
 
 MISSING, SHADOWED = "cuda-library-missing", "cuda-library-shadowed"
 
@@ -29,7 +29,7 @@ def with_toolkits(stack, *roots):
 def test_a_program_without_torch_gets_the_environments_cudnn(stack):
     program = "ctypes.CDLL('libcudnn.so.9')"
     assert "cannot open" in stack.error(program)
-    (plan,) = add_folder.plan(stack.situation(MISSING, library="libcudnn.so.9"))
+    plan, *_ = cuda_libraries.plan(stack.situation(MISSING, library="libcudnn.so.9"))
     stack.apply(plan)
     assert stack.error(program) == ""
     assert entries(stack) == [str(stack.site / "nvidia/cudnn/lib")]
@@ -38,7 +38,7 @@ def test_a_program_without_torch_gets_the_environments_cudnn(stack):
 
 @pytest.mark.parametrize("named", ["libcudnn.so", "libcudnn_ops.so.9.1.0"])
 def test_names_that_no_wheel_has_as_they_are(stack, named):
-    stack.apply(add_folder.plan(stack.situation(MISSING, library=named))[0])
+    stack.apply(cuda_libraries.plan(stack.situation(MISSING, library=named))[0])
     assert stack.error(f"ctypes.CDLL({named.removesuffix('.1.0')!r})") == ""
 
 
@@ -46,7 +46,7 @@ def test_libraries_that_it_needs_in_turn_come_too(stack, tmp_path):
     other = SmallStack.empty(tmp_path / "other")
     lt = build_library(other.site / "nvidia/cublaslt/lib/libcublasLt.so.12")
     build_library(other.site / "nvidia/cublas/lib/libcublas.so.12", links=[lt])
-    (plan,) = add_folder.plan(stack.situation(MISSING, library="libcublas.so.12"))
+    plan, *_ = cuda_libraries.plan(stack.situation(MISSING, library="libcublas.so.12"))
     stack.apply(plan)
     assert stack.error("ctypes.CDLL('libcublas.so.12')") == ""
     assert str(other.prefix) in plan.cautions[0]
@@ -56,7 +56,7 @@ def test_everything_that_an_extension_lacks_comes_at_once(stack, tmp_path):
     wanted = [build_library(tmp_path / f"cuda/lib64/lib{n}.so.12") for n in ("nvjpeg", "nppc")]
     module = stack.add_extension("codec", "codec/_C.so", links=wanted)
     snapshot = with_toolkits(stack, tmp_path / "cuda")
-    stack.apply(add_folder.plan(stack.situation(MISSING, snapshot, library=wanted[0].name))[0])
+    stack.apply(cuda_libraries.plan(stack.situation(MISSING, snapshot, library=wanted[0].name))[0])
     assert stack.error(f"import torch; ctypes.CDLL({str(module)!r})") == ""
 
 
@@ -65,7 +65,7 @@ def test_a_folder_that_would_hide_something_is_reached_through_links(stack, tmp_
     build_library(tmp_path / "cuda/lib64/libcublas.so.12")
     older_library(tmp_path / "cuda/lib64" / neighbour)
     snapshot = with_toolkits(stack, tmp_path / "cuda")
-    (plan,) = add_folder.plan(stack.situation(MISSING, snapshot, library="libcublas.so.12"))
+    plan, *_ = cuda_libraries.plan(stack.situation(MISSING, snapshot, library="libcublas.so.12"))
     stack.apply(plan)
     assert [link.name for link, _ in plan.steps[0].links] == ["libcublas.so.12"]
     assert stack.error("import torch; ctypes.CDLL('libcublas.so.12')") == ""
@@ -76,7 +76,8 @@ def test_stubs_and_other_majors_are_never_offered(stack, tmp_path):
     newer = build_library(tmp_path / "cuda/lib64/libcublas.so.13")
     newer.with_name("libcublas.so.12").symlink_to(newer)
     snapshot = with_toolkits(stack, tmp_path / "cuda")
-    assert add_folder.plan(stack.situation(MISSING, snapshot, library="libcublas.so.12")) == []
+    plans = cuda_libraries.plan(stack.situation(MISSING, snapshot, library="libcublas.so.12"))
+    assert [plan.id for plan in plans] == ["fetch-library"]
 
 
 def test_torch_is_lent_only_a_copy_of_its_cuda_that_works(stack, tmp_path):
@@ -87,7 +88,7 @@ def test_torch_is_lent_only_a_copy_of_its_cuda_that_works(stack, tmp_path):
         file = build_library(other.site / "nvidia/nccl/lib/libnccl.so.2", defines=symbols)
         other.record(wheel, "2.0", [file])
     stack.library("libnccl.so.2").unlink()
-    (plan,) = add_folder.plan(stack.situation(MISSING, library="libnccl.so.2"))
+    plan, *_ = cuda_libraries.plan(stack.situation(MISSING, library="libnccl.so.2"))
     stack.apply(plan)
     assert entries(stack) == [str(good.site / "nvidia/nccl/lib")]
     assert stack.error() == ""
@@ -154,14 +155,14 @@ def test_all_wheels_are_added_when_none_is_named_or_a_second_is_missed(stack):
     program = "ctypes.CDLL('libnccl.so.2'), ctypes.CDLL('libcusparse.so.12')"
     assert add_wheels.plan(stack.situation(MISSING))
     assert not add_wheels.plan(stack.situation(MISSING, library="libcudnn.so.9"))
-    stack.apply(add_folder.plan(stack.situation(MISSING, library="libcudnn.so.9"))[0])
+    stack.apply(cuda_libraries.plan(stack.situation(MISSING, library="libcudnn.so.9"))[0])
     stack.apply(add_wheels.plan(stack.situation(MISSING, library="libnccl.so.2"))[0])
     assert stack.error(program) == stack.error() == ""
 
 
 def test_a_sound_stack_gets_no_plan(stack):
     assert unshadow.plan(stack.situation(SHADOWED)) == []
-    assert not add_folder.plan(stack.situation(MISSING))
+    assert not cuda_libraries.plan(stack.situation(MISSING))
 
 
 def test_a_newer_libstdcxx_is_linked_alone(stack, tmp_path):

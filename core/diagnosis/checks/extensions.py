@@ -98,8 +98,8 @@ def _finds_it_by_itself(survey: LibrarySurvey, extension: Extension, finding: Fi
     library = finding.details["library"]
     if any(extension.path.parent.glob(library)):
         return True
-    shelves = survey.own_shelves if extension.links_torch else survey.shelves
-    return any(library in s.names and s.owner is not Owner.OTHER_ENVIRONMENT for s in shelves)
+    folders = survey.own_folders if extension.links_torch else survey.folders
+    return any(library in s.names and s.owner is not Owner.OTHER_ENVIRONMENT for s in folders)
 
 
 def _built_for_another_torch(

@@ -28,57 +28,57 @@ class Owner(Enum):
 
 
 @dataclass(frozen=True)
-class Shelf:
-    folder: Path
+class LibraryFolder:
+    path: Path
     owner: Owner
     root: Path  # the environment or toolkit that it is part of
 
     @cached_property
     def names(self) -> frozenset[str]:
-        return frozenset(filter(_LIBRARY.fullmatch, names_in(self.folder)))
+        return frozenset(filter(_LIBRARY.fullmatch, names_in(self.path)))
 
     @property
     def is_nvidia_wheel(self) -> bool:
-        return self.folder.parts[-3:-2] == ("nvidia",)
+        return self.path.parts[-3:-2] == ("nvidia",)
 
     @cached_property
     def cuda_majors(self) -> frozenset[int]:
         """Empty where nothing says. cuDNN and NCCL have one soname for every CUDA."""
         majors = set(filter(None, map(only_cuda_major, self.names)))
         if self.is_nvidia_wheel:
-            record = re.compile(_RECORD_OF_WHEEL.format(re.escape(self.folder.parent.name)))
-            matches = map(record.fullmatch, names_in(self.folder.parents[2]))
+            record = re.compile(_RECORD_OF_WHEEL.format(re.escape(self.path.parent.name)))
+            matches = map(record.fullmatch, names_in(self.path.parents[2]))
             majors |= {int(match[1]) for match in matches if match}
         return frozenset(majors)
 
 
-def own_shelves(snapshot: Snapshot) -> tuple[Shelf, ...]:
+def own_folders(snapshot: Snapshot) -> tuple[LibraryFolder, ...]:
     target = known(snapshot.target)
     if not target:
         return ()
     folders = _environment_folders(target.prefix, target.site_packages)
-    return _shelves(folders, Owner.THIS_ENVIRONMENT, target.prefix)
+    return _existing(folders, Owner.THIS_ENVIRONMENT, target.prefix)
 
 
-def outside_shelves(snapshot: Snapshot, cwd: Path) -> Iterator[Shelf]:
+def outside_folders(snapshot: Snapshot, cwd: Path) -> Iterator[LibraryFolder]:
     for toolkit in snapshot.toolkits:
-        yield from _shelves(_toolkit_folders(toolkit.root), Owner.TOOLKIT, toolkit.root)
+        yield from _existing(_toolkit_folders(toolkit.root), Owner.TOOLKIT, toolkit.root)
     for compiler in snapshot.compilers:
         if compiler.cxx and len(real(compiler.cxx).parents) > 1:
             root = real(compiler.cxx).parents[1]
-            yield from _shelves(iter((root / "lib64", root / "lib")), Owner.COMPILER, root)
+            yield from _existing(iter((root / "lib64", root / "lib")), Owner.COMPILER, root)
     for python in other_environments(snapshot.variables, cwd.absolute(), snapshot.prefix):
         prefix = python.parents[1]
         site_packages = tuple(prefix.glob("lib/python3*/site-packages"))
         folders = _environment_folders(prefix, site_packages)
-        yield from _shelves(folders, Owner.OTHER_ENVIRONMENT, prefix)
+        yield from _existing(folders, Owner.OTHER_ENVIRONMENT, prefix)
 
 
-def _shelves(folders: Iterator[Path], owner: Owner, root: Path) -> tuple[Shelf, ...]:
+def _existing(folders: Iterator[Path], owner: Owner, root: Path) -> tuple[LibraryFolder, ...]:
     distinct: dict[Path, Path] = {}
     for folder in filter(os.path.isdir, folders):
         distinct.setdefault(real(folder), folder)
-    return tuple(Shelf(folder, owner, root) for folder in distinct.values())
+    return tuple(LibraryFolder(folder, owner, root) for folder in distinct.values())
 
 
 def _environment_folders(prefix: Path, site_packages: tuple[Path, ...]) -> Iterator[Path]:

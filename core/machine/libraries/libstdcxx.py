@@ -60,7 +60,7 @@ def _copies(survey: LibrarySurvey) -> Iterator[Path]:
     if program := survey.python():
         for asker in (program.order.program, *(m.needed_by for m in _missing_versions(survey))):
             yield from (copy.path for copy in program.order.copies(LIBSTDCXX, asker))
-    copies = (shelf.folder / LIBSTDCXX for shelf in survey.shelves)
+    copies = (folder.path / LIBSTDCXX for folder in survey.folders)
     yield from filter(os.path.isfile, copies)
 
 

@@ -1,60 +1,76 @@
-"""From the one library that an error names to everything that the failing file lacks."""
+"""From the one CUDA library that an error names to all that the failing program lacks."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from cudafix.core import data
 from cudafix.core.loader import names
 from cudafix.core.loader.failures import Attempt, MissingLibrary
+from cudafix.core.machine.libraries.consumers import cuda_consumer, cuda_major_of
 from cudafix.core.machine.libraries.survey import LibrarySurvey
 from cudafix.core.model.fact import known
-from cudafix.core.model.finding import Detail
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Extension, Snapshot
 
 _LIBRARY_NAME = re.compile(r"lib[\w-]+\.so(\.\d{1,4})*")
 
 
 @dataclass(frozen=True)
-class Want:
+class Missing:
     libraries: tuple[str, ...]  # may be a log's text: use them only to choose
     cuda_major: int | None = None  # None where any will do
     beside_torch: bool = False  # the failing file is opened after torch, or is torch's
     by_torch: bool = False
+    package: str = ""  # that needs them, where it is no extension of torch's
 
 
-def want_of(survey: LibrarySurvey, details: Mapping[Detail, str]) -> Want | None:
-    library = _soname(details.get("library", ""))
+def missing_libraries(survey: LibrarySurvey, finding: Finding) -> Missing | None:
+    library = _soname(finding.details.get("library", ""))
     if _lacks(survey.torch, library):
-        return Want(_lacking(survey.torch), torch_major(survey.snapshot), True, True)
+        return Missing(_lacking(survey.torch), torch_major(survey.snapshot), True, True)
     attempts = list(survey.attempts[1:])
-    if Path(details.get("binary", "")).is_absolute():
-        attempts.insert(0, survey.extension(Extension("", Path(details["binary"]))))
-    for attempt in attempts:
-        if library and _lacks(attempt, library):
-            return Want(_lacking(attempt), _major(attempt), bool(known(survey.snapshot.torch)))
-    if names.is_vendor_library(library):
-        return Want((library,), names.only_cuda_major(library))
-    return None
+    if Path(finding.details.get("binary", "")).is_absolute():
+        attempts.insert(0, survey.extension(Extension("", Path(finding.details["binary"]))))
+    attempt = next((each for each in attempts if library and _lacks(each, library)), None)
+    if attempt and (attempt is survey.bitsandbytes or _links_torch(attempt)):
+        return Missing(_lacking(attempt), _major(attempt), beside_torch=True)
+    named = (library,) if names.is_vendor_library(library) else ()
+    major = names.only_cuda_major(library) or _stated_major(finding)
+    if named or not library:
+        if consumer := cuda_consumer(survey.snapshot, finding, library, major):
+            lacking = (name for name in consumer.libraries if not survey.finds(name))
+            if libraries := tuple(dict.fromkeys((*named, *lacking))):
+                return Missing(libraries, major or consumer.cuda_major, package=consumer.package)
+    if attempt:
+        return Missing(_lacking(attempt), _major(attempt), bool(known(survey.snapshot.torch)))
+    return Missing(named, major) if named else None
 
 
 def torch_major(snapshot: Snapshot) -> int | None:
-    torch = known(snapshot.torch)
-    cuda = known(torch.cuda) if torch else None
-    return cuda.major if cuda else None
+    return snapshot.torch_cuda.major if snapshot.torch_cuda else None
 
 
-def likely_majors(want: Want, snapshot: Snapshot) -> tuple[int, ...]:
-    """Best first. A library of a newer CUDA than the driver's would load, and then not run."""
-    if want.cuda_major:
-        return (want.cuda_major,)
-    serving = data.cuda_majors_of_soname(want.libraries[0])
+def likely_majors(missing: Missing, snapshot: Snapshot) -> tuple[int, ...]:
+    """Best first. Most programs that are not torch's are still built for the CUDA before 13."""
+    if missing.cuda_major:
+        return (missing.cuda_major,)
+    serving = data.cuda_majors_of_soname(missing.libraries[0])
     every = sorted({release.version.major for release in data.cuda_releases()}, reverse=True)
+    runnable = [m for m in every if (m in serving or not serving) and driver_runs(snapshot, m)]
+    return tuple(sorted(runnable, key=lambda major: major != (torch_major(snapshot) or 12)))
+
+
+def driver_runs(snapshot: Snapshot, major: int) -> bool:
+    """A library of a newer CUDA than the driver's would load, and then not run."""
     driver = known(snapshot.hardware.driver)
-    majors = [major for major in every if major in serving or not serving]
-    runnable = [major for major in majors if not driver or major <= driver.cuda.major]
-    return tuple(sorted(runnable, key=lambda major: major != torch_major(snapshot)))
+    return not driver or major <= driver.cuda.major
+
+
+def _stated_major(finding: Finding) -> int | None:
+    stated = finding.details.get("needed", "").partition(".")[0]
+    majors = (release.version.major for release in data.cuda_releases())
+    return next((major for major in majors if str(major) == stated), None)
 
 
 def _soname(text: str) -> str:
@@ -73,7 +89,10 @@ def _lacks(attempt: Attempt, library: str) -> bool:
     return any(name.startswith(library) for name in _lacking(attempt))
 
 
+def _links_torch(attempt: Attempt) -> bool:
+    return any(names.is_torch_library(library.elf.soname) for library in attempt.libraries)
+
+
 def _major(attempt: Attempt) -> int | None:
     askers = (each.needed_by for each in attempt.failures if isinstance(each, MissingLibrary))
-    needed = (name for asker in askers for name in asker.elf.needed)
-    return next(filter(None, map(names.only_cuda_major, needed)), None)
+    return cuda_major_of(name for asker in askers for name in asker.elf.needed)

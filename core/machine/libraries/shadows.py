@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cudafix.core.loader.names import LIBCUDA, is_nvidia_library, is_torch_library, version_numbers
 from cudafix.core.loader.search import library_path, preloads
-from cudafix.core.machine.libraries.folders import Shelf
+from cudafix.core.machine.libraries.folders import LibraryFolder
 from cudafix.core.machine.libraries.survey import LibrarySurvey
 from cudafix.core.model.fact import known
 from cudafix.core.system.reading import names_in, read_text, real
@@ -21,21 +21,21 @@ class Shadow:
     variable: str
     entry: str
     path: Path
-    hides: Shelf | None = None  # None where it hides the driver
+    hides: LibraryFolder | None = None  # None where it hides the driver
 
 
 def shadows(survey: LibrarySurvey) -> tuple[Shadow, ...]:
     """Whether one does harm depends on who asks for the library, and on its release."""
     own = {
-        name: shelf
-        for shelf in reversed(survey.own_shelves)
-        for name in shelf.names
+        name: folder
+        for folder in reversed(survey.own_folders)
+        for name in folder.names
         if is_nvidia_library(name) or is_torch_library(name)
     }
     return tuple(
         Shadow(variable, entry, path, own[path.name])
         for variable, entry, path in _offered(survey)
-        if path.name in own and _differ(path, own[path.name].folder / path.name)
+        if path.name in own and _differ(path, own[path.name].path / path.name)
     )
 
 

@@ -14,7 +14,7 @@ from cudafix.core.loader.failures import Attempt, joined
 from cudafix.core.loader.program import Program, start_program
 from cudafix.core.loader.search import Loaded
 from cudafix.core.loader.symbol_filter import extension_symbols
-from cudafix.core.machine.libraries.folders import Shelf, outside_shelves, own_shelves
+from cudafix.core.machine.libraries.folders import LibraryFolder, outside_folders, own_folders
 from cudafix.core.machine.libraries.torch_import import import_torch, is_cudnn, use_gpu
 from cudafix.core.machine.libraries.wheels import NvidiaWheel, nvidia_wheels, wheels_wanted_by_torch
 from cudafix.core.model.fact import known
@@ -63,6 +63,13 @@ class LibrarySurvey:
         program = self._session.after_import if with_torch else self._started
         return program.fork() if program else None
 
+    def finds(self, name: str, *, with_torch: bool = False) -> bool:
+        """Whether Python could open a library by its name alone."""
+        program = self.python(with_torch=with_torch)
+        if program is None:
+            return False
+        return bool(program.named(name)) or any(program.order.copies(name, program.order.program))
+
     @property
     def torch_import(self) -> Attempt:
         return self._session.imported
@@ -98,15 +105,15 @@ class LibrarySurvey:
         return wheels_wanted_by_torch(self.snapshot)
 
     @cached_property
-    def own_shelves(self) -> tuple[Shelf, ...]:
-        return own_shelves(self.snapshot) if self.snapshot.probed else ()
+    def own_folders(self) -> tuple[LibraryFolder, ...]:
+        return own_folders(self.snapshot) if self.snapshot.probed else ()
 
     @cached_property
-    def shelves(self) -> tuple[Shelf, ...]:
+    def folders(self) -> tuple[LibraryFolder, ...]:
         """Nearest first: this environment's, then toolkits', compilers' and other environments'."""
         if not self.snapshot.probed:
             return ()
-        return (*self.own_shelves, *outside_shelves(self.snapshot, self.cwd))
+        return (*self.own_folders, *outside_folders(self.snapshot, self.cwd))
 
     def resolutions(self) -> tuple[Resolution, ...]:
         """For the libraries that torch and the extensions need and that are worth showing."""
@@ -121,7 +128,7 @@ class LibrarySurvey:
     def _resolution(self, name: str, asker: Loaded, winner: Loaded | None) -> Resolution:
         searched = self._started.order.copies(name, asker) if self._started else ()
         copies = [Copy(each.path, each.route.value) for each in searched]
-        copies += [Copy(s.folder / name, "not searched") for s in self.shelves if name in s.names]
+        copies += [Copy(s.path / name, "not searched") for s in self.folders if name in s.names]
         seen = {real(winner.path)} if winner else set()
         losers = []
         for copy in copies:

@@ -1,0 +1,119 @@
+"""Which installed package needs a library, and which others it needs with it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cudafix.core import data
+from cudafix.core.loader import names
+from cudafix.core.loader.elf import Elf, read_elf
+from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.snapshot import Package, Snapshot
+from cudafix.core.packages.files import installed_paths
+
+_SHARED_OBJECT = re.compile(r"\.so(\.\d+)*$")
+_QUOTED_SONAME = re.compile(rb"(lib(?:cu|nv)\w{1,24}\.so\.\d+(?:\.\d+)?)\0")
+_NVIDIA_REQUIREMENT = re.compile(r"(nvidia[\w-]+) *\(?(?:<[\d.]+,)?(?:[=~>]=(\d+))?")
+# Large, and used by only a part of the packages that name them.
+_OPTIONAL = frozenset({"nccl", "nvshmem", "cusparselt", "cupti", "cufile", "nvvm"})
+
+
+@dataclass(frozen=True)
+class Consumer:
+    package: str
+    libraries: tuple[str, ...]  # NVIDIA's
+    cuda_major: int | None
+
+
+def binaries_of(package: Package) -> Iterator[Elf]:
+    paths = (path for path in installed_paths(package, ".so") if _SHARED_OBJECT.search(path.name))
+    return filter(None, (known(read_elf(path)) for path in paths))
+
+
+def likeliest_first(snapshot: Snapshot, finding: Finding) -> list[Package]:
+    """Those that the failure names lead. torch and NVIDIA's wheels are judged elsewhere."""
+    said = " ".join((finding.details.get("binary", ""), *(e.text for e in finding.evidence)))
+
+    def doubt(package: Package) -> tuple[bool, bool]:
+        word = re.escape(package.name.partition("-")[0])
+        return not _is_named(package, finding), not re.search(rf"(?:\b|lib){word}[\W_]", said)
+
+    packages = snapshot.packages.values() if snapshot.probed else ()
+    others = (p for p in packages if p.name != "torch" and not p.name.startswith("nvidia-"))
+    return sorted(others, key=doubt)
+
+
+def cuda_consumer(
+    snapshot: Snapshot, finding: Finding, library: str, major: int | None
+) -> Consumer | None:
+    """`library` may be empty where the failure names the package. None for torch's extensions."""
+    for package in likeliest_first(snapshot, finding):
+        is_named = _is_named(package, finding)
+        if not (library or is_named):
+            break
+        needed = _cuda_libraries(package, library, major)
+        if any(_same_library(name, library) for name in needed) or (needed and is_named):
+            kept = (n for n in needed if names.family(n) not in _OPTIONAL or n == library)
+            return Consumer(package.name, tuple(kept), cuda_major_of(needed) or _by_wheels(package))
+    return None
+
+
+def cuda_major_of(libraries: Iterable[str]) -> int | None:
+    return next(filter(None, map(names.only_cuda_major, libraries)), None)
+
+
+def _is_named(package: Package, finding: Finding) -> bool:
+    """A log says onnxruntime for onnxruntime-gpu, and jax for jax-cuda12-plugin."""
+    named = finding.details.get("package", "").lower().replace("_", "-")
+    return f"{package.name}-".startswith(f"{named}-")
+
+
+def _cuda_libraries(package: Package, library: str, major: int | None) -> list[str]:
+    """Those that it links to, or else declares, or else opens by name as it runs."""
+    binaries = list(binaries_of(package))
+    if any(names.is_torch_library(name) for elf in binaries for name in elf.needed):
+        return []
+    bundled = {Path(elf.path).name for elf in binaries}
+
+    def fitting(found: Iterable[str]) -> list[str]:
+        supplied = (n for n in dict.fromkeys(found) if data.component_of_library(n))
+        return [name for name in supplied if name not in bundled]
+
+    # Some packages ship a binary for each CUDA, and cuDNN bindings that few people import.
+    own = [e for e in binaries if not major or cuda_major_of(e.needed) in (None, major)]
+    askers = [elf for elf in own if library in elf.needed]
+    linked = (n for e in own for n in e.needed if e in askers or not askers or "cudnn" not in n)
+    quoted = (name.decode() for elf in own for name in _QUOTED_SONAME.findall(elf.data))
+    found = fitting(linked) or (fitting(_declared(package)) if binaries else []) or fitting(quoted)
+    return found if not major or cuda_major_of(found) in (None, major) else []
+
+
+def _declared(package: Package) -> Iterator[str]:
+    """From extras such as TensorFlow's and-cuda."""
+    for component, major, release in _nvidia_requirements(package):
+        if component.name == "cudnn" and release:
+            yield f"libcudnn.so.{release}"
+        elif component.libraries and (soname := data.soname(component.libraries[0], major)):
+            yield soname
+
+
+def _by_wheels(package: Package) -> int | None:
+    return next((major for _, major, _ in _nvidia_requirements(package)), None)
+
+
+def _nvidia_requirements(package: Package) -> Iterator[tuple[data.Component, int, str]]:
+    """Each with the CUDA major of the wheel, and the first number of the release asked for."""
+    majors = {release.version.major for release in data.cuda_releases()}
+    wheels = {each.wheel(major): (each, major) for each in data.components() for major in majors}
+    for stated in filter(None, map(_NVIDIA_REQUIREMENT.match, package.requires)):
+        if found := wheels.get(stated[1].replace("_", "-")):
+            yield (*found, stated[2] or "")
+
+
+def _same_library(needed: str, asked: str) -> bool:
+    """libcudnn.so.9 stands for its part libcudnn_ops.so.9, and for the bare libcudnn.so."""
+    numbers = names.version_numbers(asked)[:1]
+    same_release = not numbers or numbers == names.version_numbers(needed)[:1]
+    return same_release and names.family(needed) == names.family(asked)
