@@ -66,8 +66,16 @@ def plan(situation: Situation) -> Planned:
     plans = [_from_here(situation, missing, copies) for copies in sets]
     if missing.by_torch and survey.wanted_by_torch:
         return plans  # torch's own wheels belong in the environment
-    plans += _with_download(situation, missing)
+    plans += (p for p in _with_download(situation, missing) if p.id != PLAN_ID or not sets)
     return plans or Decline(_why_not(missing))
+
+
+def library_steps(situation: Situation, libraries: Sequence[str], major: int) -> tuple[Step, ...]:
+    """For a plan that installs a package built for another CUDA than the environment's."""
+    lacking = tuple(n for n in libraries if not situation.libraries.finds(n, with_torch=True))
+    missing = Missing(lacking, major, beside_torch=True)
+    plan = next(_with_download(situation, missing), None) if lacking else None
+    return plan.steps if plan else ()
 
 
 def _from_here(situation: Situation, missing: Missing, copies: Sequence[LibraryCopy]) -> Plan:
@@ -96,8 +104,7 @@ def _with_download(situation: Situation, missing: Missing) -> Iterator[Plan]:
         copies, absent = own_copies(situation.libraries, missing, major)
         wheels = [_wheel(library, major) for library in absent]
         if not absent:
-            if not complete_sets(situation.libraries, missing):
-                yield _from_here(situation, missing, copies)
+            yield _from_here(situation, missing, copies)
             return
         if all(wheels):
             distinct = list(dict.fromkeys(filter(None, wheels)))

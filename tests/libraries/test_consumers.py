@@ -5,6 +5,7 @@ from lab.libraries import build_library, needs_gcc
 from lab.machines import machine, situation
 from lab.small_stack import SmallStack
 
+from cudafix.core.frameworks.registry import with_frameworks
 from cudafix.core.model.plan import Decline, Extent
 from cudafix.fixes.libraries import cuda_libraries
 
@@ -17,13 +18,13 @@ def plain(tmp_path):
     return SmallStack.empty(tmp_path / "plain")
 
 
-def add_package(stack, name, *, links=(), quotes=(), requires=()):
+def add_package(stack, name, *, links=(), quotes=()):
     elsewhere = stack.prefix.parent / "built-against"
     linked = [build_library(elsewhere / soname) for soname in links]
     binary = build_library(stack.site / name.partition("-")[0] / "libgpu.so", links=linked)
     with binary.open("ab") as file:
         file.write(b"".join(f"\0{soname}\0".encode() for soname in quotes))
-    stack.record(name, "1.0", [binary], requires)
+    stack.record(name, "1.0", [binary])
     return binary
 
 
@@ -49,12 +50,11 @@ def test_names_that_it_opens_as_it_runs_tell_its_cuda(plain):
     assert {"nvidia-cudnn-cu11==8.*", "nvidia-cublas-cu11==11.*"} <= downloads(plan)
 
 
-def test_a_package_that_names_no_library_is_read_from_its_extras(plain):
-    wheels = ("cudnn-cu12<10.0,>=9.3", "cusolver-cu12>=11.6", "nccl-cu12>=2.27")
-    add_package(plain, "tensorflow", requires=[f'nvidia-{w}; extra == "and-cuda"' for w in wheels])
-    (plan,) = cuda_libraries.plan(plain.situation(MISSING, package="tensorflow"))
+def test_a_framework_that_names_no_library_gets_those_in_its_table(plain):
+    plain.record("tensorflow", "2.18.0", [])
+    given = plain.situation(MISSING, with_frameworks(plain.snapshot()), package="tensorflow")
+    (plan,) = cuda_libraries.plan(given)
     assert {"nvidia-cudnn-cu12==9.*", "nvidia-cusolver-cu12"} <= downloads(plan)
-    assert not any("nccl" in name for name in downloads(plan))
 
 
 def test_the_named_one_of_two_packages_decides(plain):

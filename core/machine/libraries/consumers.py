@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cudafix.core import data
+from cudafix.core.frameworks.registry import installed_build
 from cudafix.core.loader import names
 from cudafix.core.loader.elf import Elf, read_elf
 from cudafix.core.model.fact import known
@@ -15,7 +16,6 @@ from cudafix.core.packages.files import installed_paths
 
 _SHARED_OBJECT = re.compile(r"\.so(\.\d+)*$")
 _QUOTED_SONAME = re.compile(rb"(lib(?:cu|nv)\w{1,24}\.so\.\d+(?:\.\d+)?)\0")
-_NVIDIA_REQUIREMENT = re.compile(r"(nvidia[\w-]+) *\(?(?:<[\d.]+,)?(?:[=~>]=(\d+))?")
 # Large, and used by only a part of the packages that name them.
 _OPTIONAL = frozenset({"nccl", "nvshmem", "cusparselt", "cupti", "cufile", "nvvm"})
 
@@ -53,15 +53,12 @@ def cuda_consumer(
         is_named = _is_named(package, finding)
         if not (library or is_named):
             break
-        needed = _cuda_libraries(package, library, major)
+        build = installed_build(snapshot, package.name)
+        needed = _cuda_libraries(package, build.libraries if build else (), library, major)
         if any(_same_library(name, library) for name in needed) or (needed and is_named):
             kept = (n for n in needed if names.family(n) not in _OPTIONAL or n == library)
-            return Consumer(package.name, tuple(kept), cuda_major_of(needed) or _by_wheels(package))
+            return Consumer(package.name, tuple(kept), data.cuda_major_of(needed))
     return None
-
-
-def cuda_major_of(libraries: Iterable[str]) -> int | None:
-    return next(filter(None, map(names.only_cuda_major, libraries)), None)
 
 
 def _is_named(package: Package, finding: Finding) -> bool:
@@ -70,8 +67,10 @@ def _is_named(package: Package, finding: Finding) -> bool:
     return f"{package.name}-".startswith(f"{named}-")
 
 
-def _cuda_libraries(package: Package, library: str, major: int | None) -> list[str]:
-    """Those that it links to, or else declares, or else opens by name as it runs."""
+def _cuda_libraries(
+    package: Package, listed: Iterable[str], library: str, major: int | None
+) -> list[str]:
+    """Those that it links to or our tables list, or else the names that its binaries quote."""
     binaries = list(binaries_of(package))
     if any(names.is_torch_library(name) for elf in binaries for name in elf.needed):
         return []
@@ -82,34 +81,12 @@ def _cuda_libraries(package: Package, library: str, major: int | None) -> list[s
         return [name for name in supplied if name not in bundled]
 
     # Some packages ship a binary for each CUDA, and cuDNN bindings that few people import.
-    own = [e for e in binaries if not major or cuda_major_of(e.needed) in (None, major)]
+    own = [e for e in binaries if not major or data.cuda_major_of(e.needed) in (None, major)]
     askers = [elf for elf in own if library in elf.needed]
     linked = (n for e in own for n in e.needed if e in askers or not askers or "cudnn" not in n)
     quoted = (name.decode() for elf in own for name in _QUOTED_SONAME.findall(elf.data))
-    found = fitting(linked) or (fitting(_declared(package)) if binaries else []) or fitting(quoted)
-    return found if not major or cuda_major_of(found) in (None, major) else []
-
-
-def _declared(package: Package) -> Iterator[str]:
-    """From extras such as TensorFlow's and-cuda."""
-    for component, major, release in _nvidia_requirements(package):
-        if component.name == "cudnn" and release:
-            yield f"libcudnn.so.{release}"
-        elif component.libraries and (soname := data.soname(component.libraries[0], major)):
-            yield soname
-
-
-def _by_wheels(package: Package) -> int | None:
-    return next((major for _, major, _ in _nvidia_requirements(package)), None)
-
-
-def _nvidia_requirements(package: Package) -> Iterator[tuple[data.Component, int, str]]:
-    """Each with the CUDA major of the wheel, and the first number of the release asked for."""
-    majors = {release.version.major for release in data.cuda_releases()}
-    wheels = {each.wheel(major): (each, major) for each in data.components() for major in majors}
-    for stated in filter(None, map(_NVIDIA_REQUIREMENT.match, package.requires)):
-        if found := wheels.get(stated[1].replace("_", "-")):
-            yield (*found, stated[2] or "")
+    found = fitting((*linked, *listed)) or fitting(quoted)
+    return found if not major or data.cuda_major_of(found) in (None, major) else []
 
 
 def _same_library(needed: str, asked: str) -> bool:

@@ -63,9 +63,8 @@ def own_copies(
     queue = list(missing.libraries)
     for name in queue:
         alone = replace(missing, libraries=(name,))
-        found = next(
-            filter(None, (_gather(survey, alone, m, survey.own_folders) for m in majors)), ()
-        )
+        tries = (_gather(survey, alone, each, survey.own_folders) for each in majors)
+        found = next(filter(None, tries), ())
         copies += [each for each in found if each not in copies]
         if not found:
             absent.append(name)

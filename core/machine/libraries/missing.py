@@ -7,7 +7,7 @@ from pathlib import Path
 from cudafix.core import data
 from cudafix.core.loader import names
 from cudafix.core.loader.failures import Attempt, MissingLibrary
-from cudafix.core.machine.libraries.consumers import cuda_consumer, cuda_major_of
+from cudafix.core.machine.libraries.consumers import cuda_consumer
 from cudafix.core.machine.libraries.survey import LibrarySurvey
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Finding
@@ -95,4 +95,4 @@ def _links_torch(attempt: Attempt) -> bool:
 
 def _major(attempt: Attempt) -> int | None:
     askers = (each.needed_by for each in attempt.failures if isinstance(each, MissingLibrary))
-    return cuda_major_of(name for asker in askers for name in asker.elf.needed)
+    return data.cuda_major_of([name for asker in askers for name in asker.elf.needed])

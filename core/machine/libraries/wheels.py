@@ -2,18 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from cudafix.core.model.snapshot import Package, Snapshot
-from cudafix.core.system.reading import read_text
+from cudafix.core.packages.files import installed_paths
+from cudafix.core.packages.requirements import mentioned_by, requirements_of
 
-_LIBRARY_ROW = re.compile(r"^(nvidia/\w+/lib/lib[\w.+-]+\.so[\d.]*),[^,]*,(\d+)\r?$", re.MULTILINE)
-_EXTRA = re.compile(r"""extra *== *["']([\w.-]+)""")
+_LIBRARY = re.compile(r"/nvidia/\w+/lib/lib[\w.+-]+\.so[\d.]*$")
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,8 @@ def nvidia_wheels(packages: Mapping[str, Package]) -> tuple[NvidiaWheel, ...]:
 
 
 def _read_wheel(package: Package) -> NvidiaWheel:
-    rows = _LIBRARY_ROW.findall(read_text(package.metadata_folder / "RECORD"))
-    recorded = {package.metadata_folder.parent / path: int(size) for path, size in rows}
+    listed = installed_paths(package, ".so").items()
+    recorded = {path: size for path, size in listed if size and _LIBRARY.search(str(path))}
     present = {path: os.path.getsize(path) for path in recorded if os.path.isfile(path)}
     return NvidiaWheel(package, recorded, present)
 
@@ -64,27 +63,10 @@ def wheels_wanted_by_torch(snapshot: Snapshot) -> dict[str, Requirement]:
 
 def dependents(snapshot: Snapshot, name: str) -> tuple[str, ...]:
     """The installed packages that ask for `name`, if only in an extra."""
-    mention = re.compile(name.replace("-", "[-_.]") + r"(?![\w.-])", re.IGNORECASE)
-    packages = (each for each in snapshot.packages.values() if each.name != "cuda-toolkit")
-    return tuple(each.name for each in packages if any(map(mention.match, each.requires)))
+    return tuple(each for each in mentioned_by(snapshot, name) if each != "cuda-toolkit")
 
 
-def _requirements(
-    snapshot: Snapshot, name: str, extras: Sequence[str] = ("",)
-) -> Iterator[Requirement]:
-    """Those that apply on this machine, with canonical names and without their markers."""
+def _requirements(snapshot: Snapshot, name: str, extras: Sequence[str] = ()) -> list[Requirement]:
     package = snapshot.packages.get(name)
-    for text in package.requires if package else ():
-        # Parsing all of cuda-toolkit's lines would take a tenth of a whole check.
-        extra = stated[1] if (stated := _EXTRA.search(text)) else ""
-        if extra not in extras or not text.lower().startswith(("nvidia", "cuda")):
-            continue
-        try:
-            requirement = Requirement(text)
-            marker, requirement.marker = requirement.marker, None
-            applies = not marker or marker.evaluate({"extra": extra})
-        except ValueError:
-            continue
-        requirement.name = canonicalize_name(requirement.name)
-        if applies and not requirement.url:
-            yield requirement
+    stated = requirements_of(snapshot, package, extras) if package else ()
+    return [each for each in stated if not each.url]
