@@ -1,6 +1,7 @@
 """What the name of a library or a symbol says about it."""
 
 import re
+from collections.abc import Iterable
 
 from cudafix.core import data
 
@@ -71,6 +72,10 @@ def only_cuda_major(name: str) -> int | None:
         return int(numbered[2])
     majors = data.cuda_majors_of_soname(name)
     return majors[0] if len(majors) == 1 else None
+
+
+def cuda_major_in(sonames: Iterable[str]) -> int | None:
+    return next(filter(None, map(only_cuda_major, sonames)), None)
 
 
 def version_numbers(text: str) -> tuple[int, ...]:

@@ -57,7 +57,7 @@ def cuda_consumer(
         needed = _cuda_libraries(package, build.libraries if build else (), library, major)
         if any(_same_library(name, library) for name in needed) or (needed and is_named):
             kept = (n for n in needed if names.family(n) not in _OPTIONAL or n == library)
-            return Consumer(package.name, tuple(kept), data.cuda_major_of(needed))
+            return Consumer(package.name, tuple(kept), names.cuda_major_in(needed))
     return None
 
 
@@ -81,12 +81,12 @@ def _cuda_libraries(
         return [name for name in supplied if name not in bundled]
 
     # Some packages ship a binary for each CUDA, and cuDNN bindings that few people import.
-    own = [e for e in binaries if not major or data.cuda_major_of(e.needed) in (None, major)]
+    own = [e for e in binaries if not major or names.cuda_major_in(e.needed) in (None, major)]
     askers = [elf for elf in own if library in elf.needed]
     linked = (n for e in own for n in e.needed if e in askers or not askers or "cudnn" not in n)
     quoted = (name.decode() for elf in own for name in _QUOTED_SONAME.findall(elf.data))
     found = fitting((*linked, *listed)) or fitting(quoted)
-    return found if not major or data.cuda_major_of(found) in (None, major) else []
+    return found if not major or names.cuda_major_in(found) in (None, major) else []
 
 
 def _same_library(needed: str, asked: str) -> bool:

@@ -95,4 +95,4 @@ def _links_torch(attempt: Attempt) -> bool:
 
 def _major(attempt: Attempt) -> int | None:
     askers = (each.needed_by for each in attempt.failures if isinstance(each, MissingLibrary))
-    return data.cuda_major_of([name for asker in askers for name in asker.elf.needed])
+    return names.cuda_major_in(name for asker in askers for name in asker.elf.needed)
