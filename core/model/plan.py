@@ -1,7 +1,7 @@
 """A fix as data: typed steps with argument lists. There is no shell step."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from pathlib import Path
 from typing import TypeAlias
@@ -67,6 +67,12 @@ class Install:
     also_changes: tuple[Path, ...] = ()  # files outside the environment: a manifest, a lock file
     effects: Effects = Effects()
 
+    def __post_init__(self) -> None:
+        folder = self.wheel_folder or self.effects.wheel_folder
+        files = self.also_changes or self.effects.project_files
+        effects = replace(self.effects, wheel_folder=folder, project_files=files)
+        self.__dict__.update(wheel_folder=folder, also_changes=files, effects=effects)
+
 
 @dataclass(frozen=True)
 class EditVariables:
@@ -98,6 +104,7 @@ class WriteFile:
 class MakeLinks:
     title: str
     links: tuple[tuple[Path, Path], ...]  # (link, what it points to)
+    copies: bool = False  # each points to a folder, whose files are linked or copied to outlive it
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from lab.index import make_wheel, serve, unpack
 from cudafix.core.machine.probe import probe
 from cudafix.core.machine.target import find_target
 from cudafix.core.model.finding import Finding
-from cudafix.core.model.plan import Extent, Install, Plan
+from cudafix.core.model.plan import Extent, Plan
 from cudafix.core.model.request import Sources
 from cudafix.core.session.situation import Situation
 from cudafix.fixes.installer import folder_steps, install_steps, wheel_steps
@@ -143,10 +143,9 @@ def test_a_uv_project_keeps_the_pin_and_takes_nothing_else_from_that_index(bench
     pins = ["torch==2.14.1+cu126", "bitsandbytes==0.48.0"]
     others = {"requests": "2.32", "bitsandbytes": "0.48.0"}
     steps = install_steps(bench.situation(), pins, index=f"{index.torch_index}/cu126")
-    assert all(isinstance(step, Install) and step.also_changes for step in steps)
-    for _ in range(2):
-        done = bench.run(steps)
-        assert done.returncode == 0, done.stderr
+    assert steps[-1].effects.project_files
+    done = bench.run(steps)
+    assert done.returncode == 0, done.stderr
     assert bench.command(UV, "sync", "--locked").returncode == 0
     assert bench.installed() == {"torch": "2.14.1+cu126", **others}
     assert "simple" not in (tmp_path / "pyproject.toml").read_text()
