@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cudafix.core.changes.dialects import DIALECTS, Dialect
-from cudafix.core.changes.environment_folder import environment_key
 from cudafix.core.model.variables import VariableEdit
 
 # Late in the alphabet, to run after the scripts of conda's own compiler and CUDA packages.
@@ -34,8 +33,9 @@ def read_note(prefix: Path) -> tuple[Path, str]:
     return path, found[1] if found else ""
 
 
-def scripts_with(prefix: Path, edits: Sequence[VariableEdit], note: str) -> dict[Path, str]:
-    key = environment_key(prefix)[:6]
+def scripts_with(
+    prefix: Path, edits: Sequence[VariableEdit], note: str, key: str
+) -> dict[Path, str]:
     write = _conda_scripts if _is_conda(prefix) else _venv_scripts
     scripts: dict[Path, str] = {}
     for dialect in DIALECTS:
@@ -71,8 +71,8 @@ def _venv_scripts(
     )
     undo_script = path.with_name(f"cudafix-deactivate.{dialect.shell}")
     return {
-        undo_script: _block(dialect.script(restore)).lstrip(),
-        path: hooked + _block(dialect.script(apply)),
+        undo_script: _block([dialect.unwatch, *dialect.script(restore)]).lstrip(),
+        path: hooked + _block([dialect.watch, *dialect.script(apply)]),
     }
 
 

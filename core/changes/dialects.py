@@ -36,6 +36,9 @@ class Dialect(ABC):
     venv_script: str
     deactivate_start: str  # a pattern, after which `hook` is put
     hook: str
+    # Another venv's script calls its own `deactivate`, and not this one's. These lines notice it.
+    watch: str
+    unwatch: str
 
     def apply(self, edits: Sequence[VariableEdit], key: str) -> list[str]:
         lines = []
@@ -53,7 +56,13 @@ class Dialect(ABC):
     def _edit(self, edit: VariableEdit) -> str:
         if edit.action.edits_list:
             return self._edit_list(edit.name, edit.action, quote(edit.value, self.shell))
-        return assignment(edit.name, edit.value if edit.action is Action.SET else None, self.shell)
+        line = assignment(edit.name, edit.value if edit.action is Action.SET else None, self.shell)
+        # The mark in front tells an empty value from an unset one.
+        wrong = [quote("" if value is None else f"x{value}", self.shell) for value in edit.when]
+        return self._if_one_of(edit.name, wrong, line) if wrong else line
+
+    @abstractmethod
+    def _if_one_of(self, name: str, values: list[str], line: str) -> str: ...
 
     @abstractmethod
     def _remember(self, variable: _Variable) -> tuple[str, str]:
@@ -74,6 +83,22 @@ class _Posix(Dialect):
         '    if [ -f "${VIRTUAL_ENV-}/bin/cudafix-deactivate.sh" ]; then'
         ' . "$VIRTUAL_ENV/bin/cudafix-deactivate.sh"; fi\n'
     )
+    # Every activation script ends in `hash -r`. bash passes the function on to job scripts.
+    watch = """export _CUDAFIX_VENV="$VIRTUAL_ENV"
+hash () {
+    if [ "${VIRTUAL_ENV-}" != "${_CUDAFIX_VENV-}" ]; then
+        unset -f hash
+        if [ -f "${_CUDAFIX_VENV-}/bin/cudafix-deactivate.sh" ]; then
+            . "$_CUDAFIX_VENV/bin/cudafix-deactivate.sh"
+        fi
+    fi
+    if [ -n "${ZSH_VERSION-}" ]; then builtin hash "$@"; else command hash "$@"; fi
+}
+if [ -n "${BASH-}" ]; then export -f hash; fi"""
+    unwatch = "unset _CUDAFIX_VENV; unset -f hash 2>/dev/null || :"
+
+    def _if_one_of(self, name: str, values: list[str], line: str) -> str:
+        return f'case "${{{name}+x}}${{{name}-}}" in {" | ".join(values)}) {line} ;; esac'
 
     def script(self, lines: list[str]) -> list[str]:
         if not any("_cudafix_without" in line for line in lines):
@@ -130,6 +155,16 @@ class _Fish(Dialect):
         '    if test -f "$VIRTUAL_ENV/bin/cudafix-deactivate.fish";'
         ' source "$VIRTUAL_ENV/bin/cudafix-deactivate.fish"; end\n'
     )
+    watch = """set -g _cudafix_venv "$VIRTUAL_ENV"
+function _cudafix_leave --on-variable VIRTUAL_ENV
+    set -l script "$_cudafix_venv/bin/cudafix-deactivate.fish"
+    if test "$VIRTUAL_ENV" != "$_cudafix_venv" -a -f "$script"; source "$script"; end
+end"""
+    unwatch = "functions -e _cudafix_leave; set -e _cudafix_venv"
+
+    def _if_one_of(self, name: str, values: list[str], line: str) -> str:
+        now = f'set -l now ""; set -q {name}; and set now "x${name}"'
+        return f'begin; {now}; if contains -- "$now" {" ".join(values)}; {line}; end; end'
 
     def script(self, lines: list[str]) -> list[str]:
         return [*lines, "true"]  # erasing a variable that is not set counts as a failure
@@ -175,6 +210,21 @@ class _Csh(Dialect):
         'test -f "`printenv VIRTUAL_ENV`/bin/cudafix-deactivate.csh"'
         ' && source "`printenv VIRTUAL_ENV`/bin/cudafix-deactivate.csh"; '
     )
+    # Every activation script ends in `rehash`.
+    watch = (
+        "set _cudafix_venv = ${VIRTUAL_ENV:q}\n"
+        "set _cudafix_leave = ${VIRTUAL_ENV:q}/bin/cudafix-deactivate.csh\n"
+        """alias rehash 'rehash; test "`printenv VIRTUAL_ENV`" != "$_cudafix_venv" """
+        """-a -f "$_cudafix_leave" && source "$_cudafix_leave"; true'"""
+    )
+    unwatch = "unalias rehash"
+
+    def _if_one_of(self, name: str, values: list[str], line: str) -> str:
+        now = _csh_if_set(name, f"set _cudafix_now = x${{{name}:q}}", "set _cudafix_now = ''")
+        is_wrong = " || ".join(f"${{_cudafix_now:q}} == {value}" for value in values)
+        return "\n".join(
+            [now, f"if ({is_wrong}) then", f"    {line}", "endif", "unset _cudafix_now"]
+        )
 
     def _remember(self, variable: _Variable) -> tuple[str, str]:
         name, new = variable.name, variable.new

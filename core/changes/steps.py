@@ -88,7 +88,7 @@ class Performer:
         return _DONE
 
     def _edit_variables(self, step: EditVariables) -> None:
-        contents = saved_variables.files_after(self.target.prefix, step.edits)
+        contents = saved_variables.files_after(self.target, step.edits, self.runner.environ)
         with self._changing(contents):
             for path, (content, mode) in contents.items():
                 _make_parent(path)

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import PurePath
 from typing import Literal, TypeAlias
@@ -28,6 +28,14 @@ class VariableEdit:
     name: str
     action: Action
     value: str = ""
+    when: tuple[str | None, ...] = ()  # the wrong values (None: unset); any other is left alone
+
+    def correcting(self, found: str | None) -> "VariableEdit":
+        """Limited to the value that was found, so that it yields to a later choice."""
+        if self.when or self.action.edits_list:
+            return self
+        wrong = (found, None) if self.action is Action.SET else (found,)
+        return replace(self, when=tuple(dict.fromkeys(wrong)))
 
     @property
     def flaw(self) -> str:
@@ -46,6 +54,8 @@ def apply_edits(environ: Mapping[str, str], edits: Iterable[VariableEdit]) -> di
     """Applying the same edits again changes nothing, and no list gains an empty entry."""
     result = dict(environ)
     for edit in edits:
+        if edit.when and result.get(edit.name) not in edit.when:
+            continue
         value = _edited(result.pop(edit.name, ""), edit)
         if value or edit.action is Action.SET:
             result[edit.name] = value

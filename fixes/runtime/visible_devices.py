@@ -8,6 +8,8 @@ from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.quick_checks import gpu_check
 
+_CPU_RUN = ("", "-1")
+
 
 def plan(situation: Situation) -> Planned:
     snapshot = situation.snapshot
@@ -20,6 +22,11 @@ def plan(situation: Situation) -> Planned:
             f"A scheduler hands out the GPUs here, so {VISIBLE_DEVICES} is left alone: "
             "changing it could take another job's."
         )
+    if value.strip() in _CPU_RUN:
+        return Decline(
+            f"{VISIBLE_DEVICES}={value!r} is how a run on the CPU is asked for, so it is left "
+            f"alone. To use the GPUs, run `unset {VISIBLE_DEVICES}` first."
+        )
     meant = _what_was_meant(value, len(gpus))
     steps = _steps(situation, value, meant)
     if isinstance(steps, Decline):
@@ -31,10 +38,7 @@ def plan(situation: Situation) -> Planned:
             steps,
             Extent.SETTING,
             why=f"{VISIBLE_DEVICES}={value!r} selects none of this machine's {len(gpus)} GPU(s), "
-            "which are numbered from 0.",
-            cautions=("Each activation will do the same: choose other GPUs after activating.",)
-            if isinstance(steps[0], EditVariables)
-            else (),
+            "which are numbered from 0. Any other value that is set later is left alone.",
         )
     ]
 
@@ -57,7 +61,7 @@ def _steps(situation: Situation, value: str, meant: str) -> tuple[Step, ...] | D
             return (ChangeCommand(title, (command[0], *corrected, *rest)),)
     if any(f"{VISIBLE_DEVICES}=" in word for word in command):
         return Decline(f"The command itself sets {VISIBLE_DEVICES}: correct it there.")
-    edit = VariableEdit(VISIBLE_DEVICES, Action.SET if meant else Action.UNSET, meant)
+    edit = VariableEdit(VISIBLE_DEVICES, Action.SET if meant else Action.UNSET, meant, (value,))
     change = EditVariables(f"{'Correct' if meant else 'Unset'} {VISIBLE_DEVICES}", (edit,))
     has_torch = "torch" in situation.snapshot.packages
     return (change, gpu_check(situation.snapshot)) if has_torch else (change,)

@@ -29,6 +29,9 @@ EDITS = (
     VariableEdit("CC", Action.SET, "=gcc"),
     VariableEdit("BNB_CUDA_VERSION", Action.UNSET),
 )
+SAVED = tuple(
+    edit.correcting({"CC": "", "BNB_CUDA_VERSION": "118 *"}.get(edit.name)) for edit in EDITS
+)
 START = {
     "PATH": "/usr/bin:/bin",
     "LD_LIBRARY_PATH": "/kept one:/old:/last",
@@ -45,6 +48,14 @@ SHELLS = {
     "fish": (["--no-config"], "source env/bin/activate.fish"),
     "tcsh": (["-f"], "set prompt = x\nsource env/bin/activate.csh"),
 }
+
+
+@pytest.fixture(autouse=True)
+def wrong_values(monkeypatch):
+    """They are found in the environment in which the fix is applied."""
+    monkeypatch.setenv("CC", START["CC"])
+    monkeypatch.setenv("BNB_CUDA_VERSION", START["BNB_CUDA_VERSION"])
+    monkeypatch.delenv("CUDA_HOME", raising=False)
 
 
 def states(folder, shell, *stages, start=START):
@@ -91,6 +102,50 @@ def test_what_the_user_changed_meanwhile_survives_deactivation(bench, shell):
     lines = "\n".join(shell_lines(mine, activated(bench), shell_named(shell)))
     *_, after = states(bench.folder, shell, SHELLS[shell][1], lines, "deactivate")
     assert after == {**START, "CPATH": "/mine", "CC": "clang"}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_value_chosen_later_is_not_overruled(bench, shell):
+    bench.repair(EditVariables("Set", EDITS))
+    later = {**START, "CC": "clang", "BNB_CUDA_VERSION": "126", "CUDA_HOME": ""}
+    (active,) = states(bench.folder, shell, SHELLS[shell][1], start=later)
+    assert (active["CC"], active["BNB_CUDA_VERSION"], active["CUDA_HOME"]) == ("clang", "126", "")
+
+
+@pytest.mark.parametrize("maker", ["venv", "uv"])
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "tcsh"])
+def test_a_second_venv_gets_none_of_the_edits(bench, shell, maker):
+    bench.repair(EditVariables("Set", EDITS))
+    other = {"uv": [UV, "venv", "-q", "-p", sys.executable]}.get(maker)
+    other = other or [sys.executable, "-m", "venv", "--without-pip"]
+    subprocess.run([*other, bench.folder / "other"], check=True)
+    first = SHELLS[shell][1]
+    second = first.replace("env/", "other/")
+    _, in_second, after = states(bench.folder, shell, first, second, "deactivate")
+    assert in_second == {**START, "PATH": f"{bench.folder}/other/bin:{START['PATH']}"}
+    assert after == START
+
+
+def test_nor_does_one_that_a_job_script_activates(bench):
+    bench.repair(EditVariables("Set", EDITS))
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", bench.folder / "other"])
+    job = f"bash -c '. other/bin/activate; {sys.executable} -IS show.py'; exit"
+    (seen,) = states(bench.folder, "bash", f"{SHELLS['bash'][1]}; {job}")
+    assert seen["LD_LIBRARY_PATH"] == START["LD_LIBRARY_PATH"]
+
+
+def test_edits_of_format_1_are_read_and_kept(bench):
+    note = '{"format": 1, "edits": [["CC", "set", "gcc-12"], ["CPATH", "append", "/a"]]}'
+    with (bench.prefix / "bin/activate").open("a") as script:
+        script.write(
+            f"\n# >>> Added by cudafix. `cudafix undo` removes it. >>>\n# cudafix edits: {note}\n"
+            "# <<< Added by cudafix <<<\n"
+        )
+    old = (VariableEdit("CC", Action.SET, "gcc-12"), VariableEdit("CPATH", Action.APPEND, "/a"))
+    assert saved_edits(bench.prefix) == old
+    bench.repair(EditVariables("Set", EDITS[:1]))
+    assert saved_edits(bench.prefix) == (*old, EDITS[0])
+    assert states(bench.folder, "bash", SHELLS["bash"][1])[0]["CC"] == "gcc-12"
 
 
 @pytest.mark.parametrize("shell", SHELLS)
@@ -142,7 +197,7 @@ def test_saving_again_changes_nothing_and_undo_forgets(bench):
     bench.repair(EditVariables("Set", EDITS))
     once = bench.fingerprint()
     bench.repair(EditVariables("Set", EDITS))
-    assert (saved_edits(bench.prefix), bench.fingerprint()) == (EDITS, once)
+    assert (saved_edits(bench.prefix), bench.fingerprint()) == (SAVED, once)
     undo()
     undo()
     assert (saved_edits(bench.prefix), bench.fingerprint()) == ((), before)
@@ -154,11 +209,12 @@ def test_an_environment_made_anew_has_no_edits(bench):
     assert saved_edits(Workbench(bench.folder).prefix) == ()
 
 
-def test_with_no_activation_edits_are_kept_in_the_state_folder(bench):
+def test_where_nothing_can_be_written_edits_are_kept_in_the_state_folder(tmp_path):
+    bench = Workbench(tmp_path, externally_managed=True)
     os.unlink(bench.prefix / "bin/activate")
     before = bench.fingerprint()
     bench.repair(EditVariables("Set", EDITS))
-    assert (saved_edits(bench.prefix), bench.fingerprint()) == (EDITS, before)
+    assert (saved_edits(bench.prefix), bench.fingerprint()) == (SAVED, before)
     undo()
     assert saved_edits(bench.prefix) == ()
 
@@ -166,7 +222,7 @@ def test_with_no_activation_edits_are_kept_in_the_state_folder(bench):
 def test_edits_of_a_newer_format_are_refused(bench):
     bench.repair(EditVariables("Set", EDITS))
     script = bench.prefix / "bin/activate"
-    script.write_text(script.read_text().replace('"format": 1', '"format": 2'))
+    script.write_text(script.read_text().replace('"format": 2', '"format": 3'))
     with pytest.raises(UnreadableRecord, match="upgrade cudafix"):
         saved_edits(bench.prefix)
 

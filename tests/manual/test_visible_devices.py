@@ -53,13 +53,24 @@ def test_what_cuda_makes_of_a_list(value, indices):
 
 @pytest.mark.parametrize(
     "before, after",
-    [("", None), ("-1", None), ("7", None), ("GPU-01", None), ("[0,1]", "0,1"), ("cuda:1", "1")],
+    [("7", None), ("GPU-01", None), ("[0,1]", "0,1"), ("cuda:1", "1")],
 )
 def test_a_value_that_hides_every_gpu_is_corrected(before, after):
     assert after_fix(showing(before)).variables.get(NAME) == after
 
 
-@given(VALUES)
+@pytest.mark.parametrize("value", ["", "-1"])
+def test_a_deliberate_cpu_run_is_left_alone(value):
+    assert "run on the CPU" in planned(showing(value)).reason
+
+
+@pytest.mark.parametrize("later", [{}, {NAME: "0"}, {NAME: ""}])
+def test_the_saved_edit_yields_to_any_other_value(later):
+    (fix,) = planned(showing("cuda:1"))
+    assert apply_edits(later, fix.steps[0].edits) == later
+
+
+@given(VALUES.filter(lambda value: value.strip() not in ("", "-1")))
 def test_only_a_list_that_shows_nothing_is_changed_and_then_only_once(value):
     snapshot = showing(value)
     if not visible_gpus(snapshot):

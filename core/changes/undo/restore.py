@@ -58,6 +58,8 @@ def _remove_addition(difference: Difference) -> None:
         files.remove_if_empty(path)  # it may by now hold files of other packages too
     else:
         os.unlink(path)
+        if path.endswith(".py"):
+            bytecode.remove_orphans(os.path.dirname(path))
 
 
 def _put_back(checkpoint: Checkpoint, path: str, before: Entry) -> None:
