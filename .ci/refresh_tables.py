@@ -16,14 +16,13 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 
+import tomli
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from cudafix.core.data.tables import parse_toml
-
-TABLES = Path(__file__).parents[1] / "core" / "compat" / "tables"
+TABLES = Path(__file__).parents[1] / "core" / "data"
 PLATFORMS = [
     "--platform=manylinux2014_x86_64",
     *(f"--platform=manylinux_2_{minor}_x86_64" for minor in range(17, 40)),
@@ -45,10 +44,10 @@ def main() -> None:
     parser.add_argument("table", nargs="?", type=Path, default=TABLES / "releases.toml")
     path = parser.parse_args().table
     text = path.read_text(encoding="utf-8")
-    table = parse_toml(text)
+    table = tomli.loads(text)
     pythons = candidate_pythons(table["torch"][-1]["pythons"])
     for name in ("torch", "bitsandbytes", "xformers", "vllm"):
-        known = Version(table[name][-1]["version"])
+        known = Version((table | table["bound"])[name][-1]["version"])
         for version in sorted(each for each in versions(name, pythons[0]) if each > known):
             row = row_for(name, version, pythons)
             text = with_row(text, name, row)
@@ -78,6 +77,8 @@ def row_for(name: str, version: Version, pythons: list[str]) -> Row:
     if name == "bitsandbytes":
         binaries = re.findall(r"libbitsandbytes_cuda(\d+)\.so", " ".join(wheel.members))
         row |= {"python": wheel.python, "cuda": sorted(map(int, binaries))}
+    if "mslk" in wheel.requires:
+        row["kernels_in"] = "mslk"
     return row | ({"built_for": wheel.built_for} if wheel.built_for else {})
 
 
@@ -89,7 +90,7 @@ def newest_beside(companion: str, torch: Version, python: str) -> str:
 
 
 def reminder(name: str, version: Version) -> str:
-    series = parse_toml((TABLES / "torch.toml").read_text(encoding="utf-8"))["series"]
+    series = tomli.loads((TABLES / "torch.toml").read_text(encoding="utf-8"))["series"]
     described = f"{version.major}.{version.minor}" in {row["series"] for row in series}
     return "" if name != "torch" or described else ": describe its series in torch.toml"
 

@@ -15,7 +15,6 @@ from cudafix.core.data.cuda import (
     minimum_driver,
     soname,
 )
-from cudafix.core.data.files import checked_on
 from cudafix.core.data.gpus import (
     Generation,
     capability_of_name,
@@ -25,22 +24,25 @@ from cudafix.core.data.gpus import (
     generations,
     runs_on,
 )
+from cudafix.core.data.releases import (
+    BitsandbytesWheel,
+    TorchBoundWheel,
+    bitsandbytes_wheels,
+    checked_on,
+    torch_bound_wheels,
+)
 from cudafix.core.data.torch import (
     CompanionRelease,
     TorchBuild,
     TorchRelease,
     companion_release,
+    companion_variants,
     cuda_of_variant,
+    is_labelled,
     torch_build,
     torch_release,
     torch_releases,
     variant_of_cuda,
-)
-from cudafix.core.data.wheels import (
-    BitsandbytesWheel,
-    TorchBoundWheel,
-    bitsandbytes_wheels,
-    torch_bound_wheels,
 )
 
 __all__ = [
@@ -57,6 +59,7 @@ __all__ = [
     "capability_of_pci_id",
     "checked_on",
     "companion_release",
+    "companion_variants",
     "component_of_header",
     "component_of_library",
     "components",
@@ -69,6 +72,7 @@ __all__ = [
     "dotted",
     "generation",
     "generations",
+    "is_labelled",
     "minimum_cuda_for_glibc",
     "minimum_driver",
     "runs_on",

@@ -2,74 +2,77 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 
 from packaging.version import Version
 
-from cudafix.core.data.files import table
+from cudafix.core.data.files import Row, Table, load
 from cudafix.core.model.fact import Absent, Fact, Unknown
 
 _SHARED_FOLDER_FROM = 13
 
 
-@dataclass(frozen=True)
-class CudaRelease:
+class CudaRelease(Row, frozen=True):
     version: Version  # major.minor
     driver: str
-    gcc_min: int | None
     gcc_max: int
-    clang_max: int | None
     archs: tuple[int, ...]
-    wheel_release: str  # of the cuda-toolkit package; empty where there is none
+    gcc_min: int | None = None
+    clang_max: int | None = None
+    wheel_release: str = ""  # of the cuda-toolkit package; empty where there is none
 
     @property
     def driver_branch(self) -> int:
         return int(self.driver.partition(".")[0])
 
 
-@dataclass(frozen=True)
-class Component:
+class Component(Row, frozen=True):
     name: str
-    headers: tuple[str, ...]
-    libraries: tuple[str, ...]  # as libcublas
-    extra: str  # of the cuda-toolkit package
-    conda: str
-    apt: str  # in NVIDIA's repository, with {major} and {minor} to fill in
-    debian: str
     wheel_stem: str
-    old_wheel_stem: str
-    old_folder: str
-    always_suffixed: bool
+    old_wheel_stem: str = ""
+    old_folder: str = ""
+    always_suffixed: bool = False
+    headers: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # as libcublas
+    extra: str = ""  # of the cuda-toolkit package
+    conda: str = ""
+    apt: str = ""  # in NVIDIA's repository, with {major} and {minor} to fill in
+    debian: str = ""
 
     def wheel(self, major: int) -> str:
         if self._shares_folder(major):
             return self.wheel_stem
-        return f"{self.old_wheel_stem}-cu{major}"
+        return f"{self.old_wheel_stem or self.wheel_stem}-cu{major}"
 
     def folder(self, major: int) -> str:
         """Where the wheel puts include/ and lib/, below site-packages."""
-        return f"nvidia/cu{major}" if self._shares_folder(major) else f"nvidia/{self.old_folder}"
+        below = f"cu{major}" if self._shares_folder(major) else self.old_folder or self.name
+        return f"nvidia/{below}"
 
     def _shares_folder(self, major: int) -> bool:
         return major >= _SHARED_FOLDER_FROM and not self.always_suffixed
 
 
+class _GlibcFloor(Row, frozen=True):
+    glibc: Version
+    cuda: Version
+
+
+class _Cuda(Table, frozen=True):
+    releases: tuple[CudaRelease, ...]
+    glibc_floors: tuple[_GlibcFloor, ...]
+    components: tuple[Component, ...]
+    sonames: dict[str, tuple[str, ...]]
+
+
 @cache
+def _table() -> _Cuda:
+    return load("cuda", _Cuda)
+
+
 def cuda_releases() -> tuple[CudaRelease, ...]:
     """Oldest first."""
-    return tuple(
-        CudaRelease(
-            Version(row["version"]),
-            row["driver"],
-            row.get("gcc_min"),
-            row["gcc_max"],
-            row.get("clang_max"),
-            tuple(row["archs"]),
-            row.get("wheel_release", ""),
-        )
-        for row in table("cuda")["releases"]
-    )
+    return _table().releases
 
 
 def cuda_release(version: Version) -> CudaRelease | None:
@@ -93,29 +96,11 @@ def minimum_driver(cuda: Version) -> int | None:
 
 
 def minimum_cuda_for_glibc(glibc: Version) -> Version | None:
-    rows = table("cuda")["glibc_floors"]
-    floors = [Version(row["cuda"]) for row in rows if glibc >= Version(row["glibc"])]
-    return max(floors, default=None)
+    return max((row.cuda for row in _table().glibc_floors if glibc >= row.glibc), default=None)
 
 
-@cache
 def components() -> tuple[Component, ...]:
-    return tuple(
-        Component(
-            row["name"],
-            tuple(row.get("headers", ())),
-            tuple(row.get("libraries", ())),
-            row.get("extra", ""),
-            row.get("conda", ""),
-            row.get("apt", ""),
-            row.get("debian", ""),
-            row["wheel"],
-            row.get("old_wheel", row["wheel"]),
-            row.get("folder", row["name"]),
-            row.get("suffixed", False),
-        )
-        for row in table("cuda")["components"]
-    )
+    return _table().components
 
 
 def component_of_header(header: str) -> Component | None:
@@ -137,7 +122,7 @@ def component_of_library(library: str) -> Component | None:
 
 
 def cuda_majors_of_soname(name: str) -> tuple[int, ...]:
-    return tuple(int(major) for major, names in table("cuda")["sonames"].items() if name in names)
+    return tuple(int(major) for major, names in _table().sonames.items() if name in names)
 
 
 def cuda_major_of(needed: Iterable[str]) -> Fact[int]:
@@ -151,5 +136,5 @@ def cuda_major_of(needed: Iterable[str]) -> Fact[int]:
 
 
 def soname(library: str, major: int) -> str | None:
-    names: list[str] = table("cuda")["sonames"].get(str(major), [])
+    names = _table().sonames.get(str(major), ())
     return next((name for name in names if name.startswith(f"{library}.so")), None)

@@ -1,6 +1,5 @@
 """The TOML tables that ship inside the package."""
 
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +18,12 @@ class Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A table or a row of one. A misspelt key is an error."""
 
 
+class Table(Row, frozen=True, kw_only=True):
+    format: int
+    checked_on: str
+    sources: dict[str, str]
+
+
 def read_table(package: str, name: str) -> dict[str, Any]:
     folder = next(iter(import_module(package).__path__))
     return tomli.loads(Path(folder, name).read_text(encoding="utf-8"))
@@ -33,13 +38,3 @@ def load(name: str, shape: type[T], package: str = "cudafix.core.data") -> T:
 
 def _parsed(kind: type, text: str) -> Version | SpecifierSet:
     return Version(text) if kind is Version else SpecifierSet(text)
-
-
-@cache
-def table(name: str) -> dict[str, Any]:
-    return read_table("cudafix.core.data", f"{name}.toml")
-
-
-def checked_on() -> str:
-    """The day up to which releases are known, as 2026-12-25."""
-    return str(table("releases")["checked_on"])

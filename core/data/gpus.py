@@ -2,39 +2,35 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 
 from packaging.version import Version
 
-from cudafix.core.data.files import table
+from cudafix.core.data.files import Row, Table, load
 
 
-@dataclass(frozen=True)
-class Generation:
+class Generation(Row, frozen=True):
     capability: int
     architecture: str
     names: tuple[str, ...]
-    first_cuda: Version | None
-    last_cuda: Version | None  # None while it is still supported
-    last_driver: int | None
-    integrated: bool  # a Jetson
+    first_cuda: Version | None = None
+    last_cuda: Version | None = None  # None while it is still supported
+    last_driver: int | None = None
+    integrated: bool = False  # a Jetson
+
+
+class _Gpus(Table, frozen=True):
+    generations: tuple[Generation, ...]
+    pci_spans: tuple[tuple[int, int, int], ...]
 
 
 @cache
+def _table() -> _Gpus:
+    return load("gpus", _Gpus)
+
+
 def generations() -> tuple[Generation, ...]:
-    return tuple(
-        Generation(
-            row["capability"],
-            row["architecture"],
-            tuple(row["names"]),
-            Version(row["first_cuda"]) if "first_cuda" in row else None,
-            Version(row["last_cuda"]) if "last_cuda" in row else None,
-            row.get("last_driver"),
-            row.get("integrated", False),
-        )
-        for row in table("gpus")["generations"]
-    )
+    return _table().generations
 
 
 @cache
@@ -55,7 +51,7 @@ def capability_of_name(name: str) -> int | None:
 
 
 def capability_of_pci_id(device_id: int) -> int | None:
-    spans: list[tuple[int, int, int]] = table("gpus")["pci_spans"]
+    spans = _table().pci_spans
     return next((found for first, last, found in spans if first <= device_id <= last), None)
 
 

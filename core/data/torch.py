@@ -1,38 +1,67 @@
 """Releases of torch, their builds, and the torchvision and torchaudio that go with them."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
+from msgspec.structs import asdict
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from cudafix.core.data.files import table
+from cudafix.core.data.files import Row, Table, load
+from cudafix.core.data.releases import releases
 
 
-@dataclass(frozen=True)
-class TorchRelease:
-    version: Version
-    pythons: tuple[str, ...]  # as 3.13, and 3.13t for free-threaded
-    no_torchvision_for: tuple[str, ...]
+class _Series(Row, frozen=True):
+    series: str
+    default_x86_64: str
+    default_aarch64: str
     variants: tuple[str, ...]  # CUDA builds on PyTorch's own index
-    defaults: Mapping[str, str]
     glibc_min: Version
     cxx11_abi: bool
     cxx_default: int
     cxx_min: int
-    gcc_min: int | None
     numpy2: bool
+    gcc_min: int | None = None
+
+
+class _Build(Row, frozen=True):
+    series: tuple[str, ...]
+    variant: str
+    x86_64: tuple[int, ...]
+    aarch64: tuple[int, ...] = ()
+    ptx: tuple[int, ...] = ()
+    cxx11_abi: bool | None = None  # these two default to the series'
+    glibc_min: Version | None = None
+
+
+class _OpenEnded(Row, frozen=True):
+    name: str
+    version: Version
+    torch: SpecifierSet
+    default: str
+    same_minor: bool = False
+
+
+class _Torch(Table, frozen=True):
+    series: tuple[_Series, ...]
+    builds: tuple[_Build, ...]
+    open_ended: tuple[_OpenEnded, ...]
+    unlabelled_on_aarch64: dict[str, SpecifierSet]
+
+
+class TorchRelease(_Series, frozen=True, kw_only=True):
+    version: Version
+    pythons: tuple[str, ...]
+    no_torchvision_for: tuple[str, ...]
     torchvision: Version
     torchaudio: Version
-    triton: str  # a specifier
-    cuda_toolkit: str  # the cuda-toolkit release that the default build pins
+    triton: str
+    cuda_toolkit: str
 
     def default_variant(self, machine: str = "x86_64") -> str:
-        """The build on the ordinary index; empty for a processor that has none."""
-        return self.defaults.get(machine, "")
+        """The build on PyPI; empty for a processor that has none."""
+        return {"x86_64": self.default_x86_64, "aarch64": self.default_aarch64}.get(machine, "")
 
     def companion(self, name: str) -> Version:
         return self.torchvision if name == "torchvision" else self.torchaudio
@@ -56,13 +85,18 @@ class CompanionRelease:
 
 
 @cache
+def _table() -> _Torch:
+    return load("torch", _Torch)
+
+
+@cache
 def torch_releases() -> tuple[TorchRelease, ...]:
     """Oldest first. A release counts once its series has been described."""
-    described = {row["series"]: row for row in table("torch")["series"]}
+    described = {row.series: row for row in _table().series}
     return tuple(
-        _release(row, described[series])
-        for row in table("releases")["torch"]
-        if (series := _series(Version(row["version"]))) in described
+        TorchRelease(**asdict(row), **asdict(described[series]))
+        for row in releases().torch
+        if (series := _series(row.version)) in described
     )
 
 
@@ -79,27 +113,33 @@ def torch_build(version: Version, variant: str, machine: str = "x86_64") -> Torc
         return None
     if variant == "cpu":
         return TorchBuild(release, variant, (), (), release.cxx11_abi, release.glibc_min)
-    for row in table("torch")["builds"]:
-        if row["variant"] == variant and _series(version) in row["series"] and machine in row:
-            return TorchBuild(
-                release,
-                variant,
-                tuple(row[machine]),
-                tuple(row.get("ptx", ())),
-                row.get("cxx11_abi", release.cxx11_abi),
-                Version(row["glibc_min"]) if "glibc_min" in row else release.glibc_min,
-            )
+    for row in _table().builds:
+        archs = {"x86_64": row.x86_64, "aarch64": row.aarch64}.get(machine)
+        if archs and row.variant == variant and release.series in row.series:
+            abi = release.cxx11_abi if row.cxx11_abi is None else row.cxx11_abi
+            glibc = row.glibc_min or release.glibc_min
+            return TorchBuild(release, variant, archs, row.ptx, abi, glibc)
     return None
+
+
+def is_labelled(name: str, version: Version, machine: str) -> bool:
+    """Whether the wheel on PyTorch's index has its build in its version, as 2.6.0+cu126."""
+    return machine != "aarch64" or version not in _table().unlabelled_on_aarch64[name]
+
+
+def companion_variants(name: str, version: Version) -> tuple[str, ...]:
+    """A companion is built once, with its first torch: torchaudio 2.11.0 has no cu132."""
+    first = next((each for each in torch_releases() if each.companion(name) == version), None)
+    return first.variants if first else ()
 
 
 @cache
 def companion_release(
     name: str, version: Version, machine: str = "x86_64"
 ) -> CompanionRelease | None:
-    for row in table("torch")["open_ended"]:
-        if row["name"] == name and Version(row["version"]) == version:
-            same_minor = row.get("same_minor", False)
-            return CompanionRelease(SpecifierSet(row["torch"]), row["default"], same_minor)
+    for row in _table().open_ended:
+        if (row.name, row.version) == (name, version):
+            return CompanionRelease(row.torch, row.default, row.same_minor)
     paired = next((each for each in torch_releases() if each.companion(name) == version), None)
     if paired is None:
         return None
@@ -119,23 +159,3 @@ def variant_of_cuda(cuda: Version) -> str:
 
 def _series(version: Version) -> str:
     return f"{version.major}.{version.minor}"
-
-
-def _release(row: dict[str, Any], series: dict[str, Any]) -> TorchRelease:
-    return TorchRelease(
-        version=Version(row["version"]),
-        pythons=tuple(row["pythons"]),
-        no_torchvision_for=tuple(row.get("no_torchvision_for", ())),
-        variants=tuple(series["variants"]),
-        defaults={machine: series[f"default_{machine}"] for machine in ("x86_64", "aarch64")},
-        glibc_min=Version(series["glibc_min"]),
-        cxx11_abi=series["cxx11_abi"],
-        cxx_default=series["cxx_default"],
-        cxx_min=series["cxx_min"],
-        gcc_min=series.get("gcc_min"),
-        numpy2=series["numpy2"],
-        torchvision=Version(row["torchvision"]),
-        torchaudio=Version(row["torchaudio"]),
-        triton=row.get("triton", ""),
-        cuda_toolkit=row.get("cuda_toolkit", ""),
-    )

@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.frameworks.dependents import admits, requirement_on
-from cudafix.core.frameworks.platform import Platform, is_published, label
+from cudafix.core.frameworks.platform import Platform, is_published, label, other_vendor
 from cudafix.core.frameworks.violation import Violation
 from cudafix.core.frameworks.wheel import Wheel
 from cudafix.core.model.fact import known
@@ -27,10 +27,13 @@ def matching_wheels(name: str, torch: Torch, platform: Platform) -> Iterator[Whe
     release = data.torch_release(torch.version)
     if release and name == "torchvision" and platform.python in release.no_torchvision_for:
         return
-    if release and (torch.variant == "cpu" or known(torch.cuda)):
+    if release and torch.variant:
         paired = release.companion(name)
         ordinary = torch.variant == _default_variant(name, paired, platform)
-        yield Wheel(name, paired, torch.variant, ordinary)
+        published = data.companion_variants(name, paired)
+        if torch.variant in published or torch.variant not in release.variants:
+            labelled = data.is_labelled(name, paired, platform.machine)
+            yield Wheel(name, paired, torch.variant, ordinary, labelled)
     for version in sorted({each.companion(name) for each in data.torch_releases()})[::-1]:
         facts = data.companion_release(name, version, platform.machine)
         default = Companion(name, version, _default_variant(name, version, platform))
@@ -63,7 +66,7 @@ def _wrong_build(companion: Companion, torch: Torch, platform: Platform) -> str:
     variant = known(companion.variant) or ""
     own, torchs = data.cuda_of_variant(variant), known(torch.cuda)
     named = f"{companion.name} {companion.version}"
-    if own and torch.variant == "cpu":
+    if own and (torch.variant == "cpu" or other_vendor(torch)):
         return f"{named} is a CUDA {own} build, which cannot load beside {label(torch)}"
     if own and torchs and not _cuda_agrees(companion, own, torchs):
         return f"{named} was built for CUDA {own}, but torch for CUDA {torchs}"

@@ -1,6 +1,6 @@
 """What must move to stay with a given torch, and what cannot."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cudafix.core.frameworks import bitsandbytes, bound_wheels, companions, numpy_abi
 from cudafix.core.frameworks.dependents import describe_need, unmet_by
@@ -8,7 +8,7 @@ from cudafix.core.frameworks.platform import Platform
 from cudafix.core.frameworks.violation import Violation
 from cudafix.core.frameworks.wheel import Wheel
 from cudafix.core.model.fact import known
-from cudafix.core.model.snapshot import Snapshot, Torch
+from cudafix.core.model.snapshot import Companion, Snapshot, Torch
 
 _JUDGED_ELSEWHERE = ("torch", "torchvision", "torchaudio", *bound_wheels.BOUND)
 
@@ -31,15 +31,17 @@ def followers_of(
     snapshot: Snapshot, torch: Torch, platform: Platform, *, ordinary_only: bool
 ) -> Followers:
     found = Followers()
-    for companion in snapshot.companions:
+    for companion in _companions(snapshot):
         if violation := companions.companion_violation(snapshot, companion, torch, platform):
             wheels = companions.matching_wheels(companion.name, torch, platform)
             reachable = (each for each in wheels if each.ordinary or not ordinary_only)
             found.follow(violation, next(reachable, None))
     # vllm has too many requirements of its own to be moved in passing: torch follows it instead.
     found.follow(bound_wheels.bound_violation(snapshot, "vllm", torch), None)
-    if violation := bound_wheels.bound_violation(snapshot, "xformers", torch):
-        found.follow(violation, bound_wheels.matching_wheel("xformers", torch, platform))
+    for name in (each for each in bound_wheels.BOUND if each != "vllm"):
+        if violation := bound_wheels.bound_violation(snapshot, name, torch):
+            wheel = bound_wheels.matching_wheel(name, torch, platform, same_cuda=True)
+            found.follow(violation, wheel)
     if violation := bitsandbytes.missing_binary(snapshot, torch):
         release = bitsandbytes.nearest_release(snapshot, torch)
         found.follow(violation, Wheel(bitsandbytes.NAME, release) if release else None)
@@ -60,6 +62,16 @@ def add_side_effects(found: Followers, snapshot: Snapshot, torch: Torch, moved: 
         followed = {"torch", *(each.name for each in snapshot.companions)}
         followed.update(wheel.name for wheel in moves)
         found.rebuilds = sorted(_left_behind(snapshot, torch) - followed)
+
+
+def _companions(snapshot: Snapshot) -> list[Companion]:
+    """One that does not name its build, beside a CPU torch, is a CPU build too."""
+    torch = known(snapshot.torch)
+    on_cpu = torch is not None and torch.variant == "cpu"
+    return [
+        replace(each, variant="cpu") if on_cpu and not known(each.variant) else each
+        for each in snapshot.companions
+    ]
 
 
 def _left_behind(snapshot: Snapshot, torch: Torch) -> set[str]:

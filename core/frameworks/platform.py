@@ -76,6 +76,12 @@ def is_published(torch: Torch) -> bool:
     return not torch.version.is_prerelease and torch.local in ("", torch.variant)
 
 
+def other_vendor(torch: Torch | None) -> str:
+    """ROCm or XPU, beside which no CUDA wheel is of any use. Empty for a CUDA or CPU build."""
+    variant = torch.variant if torch else ""
+    return "ROCm" if variant.startswith("rocm") else "XPU" if variant == "xpu" else ""
+
+
 @cache
 def published_builds(machine: str) -> tuple[data.TorchBuild, ...]:
     """Every CUDA build known for this processor, oldest first."""

@@ -21,6 +21,7 @@ from cudafix.core.frameworks.platform import (
     installed_torch,
     is_published,
     label,
+    other_vendor,
     platform_of,
     published_builds,
     torch_violations,
@@ -75,6 +76,8 @@ def why_unsolvable(snapshot: Snapshot, needs: Needs = _NOTHING_MORE) -> str:
     platform = problem.platform
     if problem.best(ordinary_only=False):
         return ""
+    if vendor := other_vendor(problem.installed):
+        return f"This torch is a {vendor} build, and cudafix chooses only among CUDA builds."
     if not platform.has_published_builds:
         kind = "a Jetson, which needs NVIDIA's own" if platform.jetson else platform.system
         return f"No published CUDA build of torch is known for {kind}."
@@ -97,6 +100,7 @@ def _platform_in_use(snapshot: Snapshot) -> Platform:
     if not platform.has_gpu:
         return replace(platform, capabilities=())
     if len(platform.capabilities) > 1 and snapshot.variables.get("CUDA_VISIBLE_DEVICES"):
+        # CUDA numbers unlike GPUs in an order of its own, so any that torch serves may be meant.
         torch = installed_torch(snapshot, platform)
         archs = (known(torch.archs) if torch else None) or ()
         served = tuple(each for each in platform.capabilities if data.runs_on(each, archs))
@@ -138,10 +142,13 @@ class _Problem:
 
     def _moves(self, ordinary_only: bool) -> Iterator[_Candidate]:
         platform = self.platform
-        for build in published_builds(platform.machine) if platform.has_published_builds else ():
+        if other_vendor(self.installed) or not platform.has_published_builds:
+            return
+        for build in published_builds(platform.machine):
             torch = as_torch(build)
             default = platform.default_variant(build.release.default_variant(platform.machine))
-            wheel = Wheel("torch", torch.version, torch.variant, torch.variant == default)
+            labelled = data.is_labelled("torch", torch.version, platform.machine)
+            wheel = Wheel("torch", torch.version, torch.variant, torch.variant == default, labelled)
             if (
                 (wheel.ordinary or not ordinary_only)
                 and can_install(build, platform)

@@ -4,12 +4,15 @@ from packaging.specifiers import SpecifierSet
 
 from cudafix.core import data
 from cudafix.core.frameworks.dependents import admits, requirement_on
-from cudafix.core.frameworks.platform import is_published
+from cudafix.core.frameworks.platform import is_published, other_vendor
 from cudafix.core.frameworks.violation import Violation
 from cudafix.core.model.snapshot import Snapshot, Torch
 
 
 def triton_wanted(snapshot: Snapshot, torch: Torch) -> SpecifierSet | None:
+    """None for ROCm and XPU too: theirs have other names, and PyPI's is for CUDA."""
+    if other_vendor(torch):
+        return None
     package = snapshot.packages.get("torch")
     if package and (declared := requirement_on(snapshot, package, "triton")):
         return declared

@@ -10,14 +10,15 @@ class Wheel:
     name: str
     version: Version
     variant: str = ""
-    ordinary: bool = True  # on the ordinary index, and not only on PyTorch's
+    ordinary: bool = True  # on PyPI, and not only on PyTorch's index
+    labelled: bool = True  # there its version names its build
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" + (f"+{self.variant}" if self.variant else "")
 
     @property
     def requirement(self) -> str:
-        if not self.ordinary:
+        if self.labelled and not self.ordinary:
             return f"{self.name}=={self.version}+{self.variant}"
         # ==2.14.1 would be satisfied by a 2.14.1+cpu that is installed or lies on a find-links.
         return f"{self.name}{'===' if self.variant else '=='}{self.version}"

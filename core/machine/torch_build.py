@@ -9,12 +9,14 @@ from pathlib import Path
 from packaging.version import Version
 
 from cudafix.core import data
-from cudafix.core.model.fact import Absent, Fact, Unknown
+from cudafix.core.loader.elf import read_elf
+from cudafix.core.model.fact import Absent, Fact, Unknown, known
 from cudafix.core.model.snapshot import Companion, Package, Target, Torch
 from cudafix.core.system.reading import names_in, parse_version, read_bytes, read_text
 
 COMPANIONS = ("torchvision", "torchaudio")
 _VARIANT = re.compile(r"cu\d+|cpu|xpu|rocm\d+(?:\.\d+)*")
+_GPU_PART = re.compile("cuda|hip|xpu")
 _ARCH_LIST = re.compile(rb"\0((?:(?:sm|compute)_\d+[af]? ?)+)\0")
 
 
@@ -51,11 +53,18 @@ def read_companions(target: Target, packages: Mapping[str, Package]) -> tuple[Co
         stated = _constants(folder / "version.py") if folder else {}
         version = parse_version(stated.get("__version__", "")) or packages[name].version
         variant = _VARIANT.match(version.local or "")
-        unstated = Unknown(f"{name} {version} does not name its build")
-        companions.append(
-            Companion(name, Version(version.public), variant[0] if variant else unstated)
-        )
+        build = variant[0] if variant else _unnamed_build(name, folder)
+        companions.append(Companion(name, Version(version.public), build))
     return tuple(companions)
+
+
+def _unnamed_build(name: str, folder: Path | None) -> Fact[str]:
+    """On aarch64, torchvision's CPU and CUDA wheels differ only in what they link to."""
+    module = next(folder.glob("_C*.so"), None) if folder and name == "torchvision" else None
+    elf = known(read_elf(module)) if module else None
+    if elf and "libtorch_cpu.so" in elf.needed and not _GPU_PART.search(" ".join(elf.needed)):
+        return "cpu"
+    return Unknown(f"{name} does not name its build")
 
 
 def read_bitsandbytes_binaries(

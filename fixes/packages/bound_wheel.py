@@ -1,7 +1,6 @@
 """Bring torch and a wheel that was compiled against another torch back together."""
 
-from cudafix.core.frameworks.bound_wheels import BOUND, Bound, matching_wheel, torch_wanted_by
-from cudafix.core.frameworks.dependents import admits, requirement_on
+from cudafix.core.frameworks.bound_wheels import BOUND, matching_wheel, torch_wanted_by
 from cudafix.core.frameworks.platform import (
     installed_torch,
     is_published,
@@ -11,13 +10,13 @@ from cudafix.core.frameworks.platform import (
 from cudafix.core.frameworks.solver import Needs
 from cudafix.core.model.plan import Decline, Extent, Plan
 from cudafix.core.model.snapshot import Torch
+from cudafix.core.packages.requirements import admits, requirement_on
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.implied import with_implied_facts
 from cudafix.fixes.packages.pin_torch import plans_for
 from cudafix.fixes.packages.wheels import steps_for, unmet_requirements
 from cudafix.fixes.quick_checks import import_check
 
-_COMPILED_PART: dict[Bound, str] = {"xformers": "xformers.ops", "vllm": "vllm"}
 _PLANNED_ELSEWHERE = ("torch", "torchvision", "torchaudio", "triton")
 
 
@@ -36,12 +35,12 @@ def plan(situation: Situation) -> Planned:
     return [*torch_plans, *wheel_plans]
 
 
-def _move_wheel(situation: Situation, name: Bound, torch: Torch) -> list[Plan]:
+def _move_wheel(situation: Situation, name: str, torch: Torch) -> list[Plan]:
     snapshot = situation.snapshot
     wheel = matching_wheel(name, torch, platform_of(snapshot))
     if wheel is None:
         return []
-    check = import_check(snapshot, _COMPILED_PART[name])
+    check = import_check(snapshot, BOUND[name])
     return [
         Plan(
             "match-wheel",
@@ -54,7 +53,7 @@ def _move_wheel(situation: Situation, name: Bound, torch: Torch) -> list[Plan]:
     ]
 
 
-def _move_torch(situation: Situation, blamed: str, name: Bound | None, torch: Torch) -> Planned:
+def _move_torch(situation: Situation, blamed: str, name: str | None, torch: Torch) -> Planned:
     snapshot = situation.snapshot
     package = snapshot.packages.get(blamed)
     if package is None:

@@ -35,4 +35,4 @@ def test_new_releases_are_read_from_their_wheels(tmp_path):
     assert (torch["torchvision"], torch["triton"]) == ("1.0.0", "~=9.1.0")
     assert torch["cuda_toolkit"] == "19.0.1"
     assert after["bitsandbytes"][-1]["cuda"] == [190]
-    assert after["vllm"] == before["vllm"]
+    assert after["bound"] == before["bound"]

@@ -2,7 +2,7 @@ import pytest
 from packaging.version import Version
 
 from cudafix.core import data
-from cudafix.core.data.files import table
+from cudafix.core.data.files import Row, load, read_table
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,20 @@ def test_every_published_build_has_kernels_that_its_cuda_can_compile():
 
 @pytest.mark.parametrize("name", ["gpus", "cuda", "torch", "releases"])
 def test_tables_carry_their_sources_and_date(name):
-    assert table(name)["format"] == 1
-    assert table(name)["checked_on"]
-    assert table(name).keys() & {"source", "sources"}
+    table = read_table("cudafix.core.data", f"{name}.toml")
+    assert table["format"] == 1
+    assert table["checked_on"]
+    assert table.keys() & {"source", "sources"}
+
+
+def test_a_key_that_nothing_reads_is_refused():
+    class Misspelt(Row):
+        fromat: int = 1
+
+    with pytest.raises(ValueError, match="gpus.toml: .* unknown field `format`"):
+        load("gpus", Misspelt)
+
+
+def test_orin_needs_cuda_11_4():
+    first = next(each for each in data.cuda_releases() if 87 in each.archs)
+    assert first.version == data.generation(87).first_cuda == Version("11.4")
