@@ -17,6 +17,7 @@ from cudafix.core.diagnosis.signatures import Kind
 from cudafix.core.diagnosis.stack import (
     completed,
     read_stack,
+    system_at,
     why_another_environment,
     why_from_elsewhere,
 )
@@ -69,6 +70,8 @@ def diagnose(
         suspects = [interpreter.unnamed(complaint)]
     suspects = _after_a_closer_look(suspects, matches, interpreter)
     findings = _open_findings(suspects, remaining, stack)
+    if not machine:
+        findings = [*map(partial(_with_own_stack, logs, logged), findings, suspects)]
     if exit_status and not any(match.kind in FAILURES for match in remaining):
         findings.insert(_place_of_silence(suspects, exit_status), _silent_exit(logs, exit_status))
     if machine and findings:
@@ -141,6 +144,13 @@ def _open_findings(
         finding_of(first, stack, consequences),
         *(finding_of(suspect, stack) for suspect in others),
     ]
+
+
+def _with_own_stack(
+    logs: Sequence[LogFile], logged: LoggedStack, finding: Finding, suspect: Suspect
+) -> Finding:
+    is_elsewhere = system_at(suspect.root) not in ("", logged.system)
+    return replace(finding, stack=read_stack(logs, suspect.root)) if is_elsewhere else finding
 
 
 def _checked(

@@ -32,6 +32,7 @@ def finding_of(suspect: Suspect, stack: LoggedStack, consequences: Sequence[Matc
         next_action=reading.action,
         evidence=_evidence(root, [match for match in later if match.kind is not Kind.ECHO]),
         confirmation=Confirmation.NOT_CHECKED,
+        context=redact(root.context),
     )
     if root.kind is Kind.GUESS:
         return _as_a_guess(finding)

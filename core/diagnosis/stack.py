@@ -29,15 +29,23 @@ def read_stack(logs: Sequence[LogFile], focus: Match | None) -> LoggedStack:
     """Statements near the focus count for more than those at either end of a log."""
     texts = list(dict.fromkeys(_texts(logs, focus)))
     stated: dict[str, str] = {}
-    for text in texts:
-        stated = _facts_in(text) | stated
+    system = system_at(focus) if focus else ""
+    for text in list(texts):
+        facts = _facts_in(text)
+        systems = [each for each in _SYSTEMS if each.lower() in facts]
+        # A thread may hold logs of several machines, and only the focus's own counts.
+        if system and systems and systems != [system] and text != texts[0]:
+            texts.remove(text)
+            continue
+        stated = facts | stated
     whole = " ".join(texts)
     folders = (folder for folder in _SITE_PACKAGES.findall(whole) if not _TEMPORARY.search(folder))
     torch = stated.get("torch", "")
     own_cuda = torch.partition("+cu")[2] or stated.get("torch_cuda", "")
     overridden = "BNB_CUDA_VERSION" in whole
     return LoggedStack(
-        system=next((system for system in _SYSTEMS if system.lower() in stated), ""),
+        system=system or next((each for each in _SYSTEMS if each.lower() in stated), ""),
+        platform=next((each for each in ("wsl", "jetson") if each in stated), ""),
         machine=stated.get("machine", ""),
         python=re.sub(r"^3(?=\d)", "3.", stated.get("python", "")),
         torch=torch,
@@ -53,6 +61,15 @@ def read_stack(logs: Sequence[LogFile], focus: Match | None) -> LoggedStack:
         packages={canonicalize_name(n): v for n, v in reversed(_DISTRIBUTION.findall(whole))},
         site_packages=tuple(dict.fromkeys(folders))[:10],
     )
+
+
+def system_at(match: Match) -> str:
+    """The system that the text nearest to a match shows."""
+    for reach in (300, 2000):
+        facts = _facts_in(match.before(reach) + match.message + match.after(reach // 4))
+        if system := next((each for each in _SYSTEMS if each.lower() in facts), ""):
+            return system
+    return ""
 
 
 def dotted_cuda(version: str) -> str:

@@ -9,6 +9,8 @@ from cudafix.core.model.snapshot import Snapshot
 
 _IN_SITE_PACKAGES = re.compile(r"(?:site|dist)-packages[/\\]+(?:[\w.+-]+\.egg[/\\]+)?(\w+)")
 _FRAME = re.compile(r"File \"?[^\"]{0,300}?(?:site|dist)-packages[/\\]+(\w+)")
+_ANY_FRAME = re.compile(r'([^\s"]{1,300}\.py)(?:", line \d|:\d+,? in | in \S)')
+_OF_PYTHON = re.compile(r"importlib|[/\\](?:python3\.\d+|Lib)[/\\]+\w+\.py")
 _IMPORT = re.compile(
     r"\b(?:from ([a-zA-Z][\w.]*) import [\w*, ]+|import ([\w.]+)(?: as \w+)?)"
     r"(?: # .{0,80}?)?(?: [~^]+)? \w+Error: "
@@ -19,6 +21,23 @@ _BUILDING = re.compile(
     r"(?:_[0-9a-f]{32})?(?![\w.-])"
 )
 _UV_HINT = re.compile(r"likely indicates that `([A-Za-z][\w.-]*)")
+# XLA's own messages name neither of its two users, so they count for none.
+_FRAMEWORK = re.compile(
+    r"""(?P<jax> \bjax(?:lib|_plugins|_cuda)?\b | XlaRuntimeError | JaxRuntimeError )
+      | (?P<tensorflow> tensorflow(?!/compiler|/tsl)\b | \btf\.\w | gpu_device\.cc )
+      | (?P<onnxruntime> onnxruntime | ExecutionProvider )
+      | (?P<ctranslate2> ctranslate2 | faster.whisper )
+      | (?P<cupy> \bcupy ) | (?P<numba> \bnumba\b ) | (?P<paddle> \bpaddle )
+      | (?P<tensorrt> tensorrt(?!.llm) | \[TRT\] )
+      | (?P<llama_cpp> llama.cpp | \bggml | \bollama )
+      | (?P<torch> torch | \bc10\b | \bATen\b | RuntimeError:\ (?:CUDA\ error|CUDA\ out|cuDNN) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SCHEDULER = re.compile(
+    r"""(?P<slurm> (?i:slurm) | \b(?:srun|sbatch|salloc)\b ) | (?P<pbs> \bPBS\b | \bqsub\b )
+      | (?P<lsf> \bLSF\b | \bbsub\b | \bTERM_[A-Z]+ ) | (?P<kubernetes> OOMKilled | \bkube )""",
+    re.VERBOSE,
+)
 _MACHINERY = frozenset({"pip", "setuptools", "pkg_resources", "wheel", "IPython", "nvidia"})
 
 
@@ -41,6 +60,16 @@ def importing_module(match: Match) -> str:
     return str(modules[-1]) if modules else ""
 
 
+def calling_module(match: Match, besides: str = "") -> str:
+    """The installed package of the innermost frame. Empty where that frame is the user's code."""
+    traceback = match.before().rpartition("Traceback (most")[2]
+    for path in reversed(_ANY_FRAME.findall(traceback)):
+        tops = _IN_SITE_PACKAGES.findall(path)
+        if not _OF_PYTHON.search(path) and (not tops or tops[-1] != besides):
+            return str(tops[-1]) if tops else ""
+    return ""
+
+
 def imported_module(match: Match) -> str:
     """What the failing line of the traceback imports."""
     statements = _IMPORT.findall(match.before(300))
@@ -58,3 +87,16 @@ def package_of_module(module: str, machine: Snapshot | None) -> str:
         return owners[0]
     recipe = recipe_of_module(module)
     return recipe.name if recipe else ""
+
+
+def framework(match: Match) -> str:
+    """The one that is mentioned on the match's line, or else nearest before it, or after it."""
+    for text, nearest in ((match.line, 0), (match.before(), -1), (match.after(), 0)):
+        if mentions := list(_FRAMEWORK.finditer(text)):
+            return mentions[nearest].lastgroup or ""
+    return ""
+
+
+def scheduler(match: Match) -> str:
+    mention = _SCHEDULER.search(match.context)
+    return (mention.lastgroup or "") if mention else ""

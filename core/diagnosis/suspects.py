@@ -58,7 +58,9 @@ class Interpreter:
             reading = self._with_build(reading, root)
         elif "package" not in reading.fields:
             reading = reading.with_fields(package=self._blamed_package(reading, root))
-        return Suspect(_normalized(reading), tuple(match for match, _ in read))
+        return Suspect(
+            _normalized(_in_its_setting(reading, root)), tuple(match for match, _ in read)
+        )
 
     def _read(self, match: Match) -> Reading:
         reading = _as_written(match)
@@ -96,6 +98,11 @@ def _as_written(match: Match) -> Reading:
     signature = match.signature
     fields = {**signature.details, **match.fields}
     return Reading(signature.cause, signature.titles, fields, action=signature.action)
+
+
+def _in_its_setting(reading: Reading, root: Match) -> Reading:
+    found = {"framework": subject.framework(root), "scheduler": subject.scheduler(root)}
+    return reading.with_fields(**(found | dict(reading.fields)))
 
 
 def _normalized(reading: Reading) -> Reading:

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.data.recipes import recipes
+from cudafix.core.frameworks.registry import FRAMEWORKS, with_frameworks
 from cudafix.core.machine.torch_build import COMPANIONS
 from cudafix.core.model.errors import BadInput
 from cudafix.core.model.fact import Absent, Fact, Unknown
@@ -42,11 +43,13 @@ def snapshot_from_log(stack: LoggedStack) -> Snapshot:
     packages = _packages(stack)
     nvcc, compiler = _number(stack.nvcc), _compiler(stack.compiler)
     toolkit = Toolkit(Path("/usr/local/cuda"), nvcc, found_by="the log") if nvcc else None
-    return Snapshot(
+    snapshot = Snapshot(
         hardware=_hardware(stack),
         host=Host(
             system=stack.system if stack.system in ("Windows", "Darwin") else "Linux",
             machine="aarch64" if stack.machine in ("aarch64", "arm64") else "x86_64",
+            wsl=stack.platform == "wsl",
+            jetson=stack.platform == "jetson",
         ),
         target=Target(Path("python"), Path("."), _number(stack.python) or _UNSTATED),
         packages=packages,
@@ -57,6 +60,7 @@ def snapshot_from_log(stack: LoggedStack) -> Snapshot:
         cxx_compiler=compiler,
         probed=False,
     )
+    return with_frameworks(snapshot)
 
 
 def assume_hardware(snapshot: Snapshot, gpu: str, driver: str) -> Snapshot:
@@ -113,6 +117,7 @@ def _packages(stack: LoggedStack) -> dict[str, Package]:
     stated["torch"] = stack.torch or stated.get("torch", "")
     names = [
         *_KNOWN_PACKAGES,
+        *(name for framework in FRAMEWORKS for name in framework.distributions),
         *(recipe.name for recipe in recipes()),
         *(each.wheel(major) for each in data.components() for major in (11, 12, 13)),
     ]

@@ -30,8 +30,10 @@ Detail: TypeAlias = Literal[
     "allocated_bytes",
     "reserved_unused_bytes",
     "port",
-    "framework",  # the one that failed, where it is not torch: jax, tensorflow, onnxruntime, ...
+    "framework",  # the one that the log names: torch, jax, tensorflow, onnxruntime, ...
     "scheduler",  # slurm, pbs, lsf, kubernetes
+    "change",  # what a release changed, in the words of cudafix's own tables
+    "extra",  # of a requirement, with its brackets
     "reason",  # a cause's own word for which of its kinds this is
 ]
 
@@ -69,6 +71,8 @@ class Finding:
     resolved: bool = False
     repeats: int = 1
     guessed: bool = False  # from the words of a message that no signature knows
+    context: str = field(default="", compare=False, repr=False)  # the log around its root line
+    stack: "LoggedStack | None" = None  # where its passage is from another machine than the rest
 
     @property
     def is_sure(self) -> bool:
@@ -92,6 +96,7 @@ class LoggedStack:
     gpu_name: str = ""
     gpu_capability: str = ""  # as 86
     compiler: str = ""
+    platform: str = ""  # wsl or jetson
     packages: Mapping[str, str] = field(default_factory=dict)
     site_packages: tuple[str, ...] = ()
 

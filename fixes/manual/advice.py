@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from packaging.utils import canonicalize_name
 
 from cudafix.core.data.recipes import recipe_named
+from cudafix.core.installers.tool import python_of, tool_for
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Detail
 from cudafix.core.model.plan import Extent, Manual, Plan
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.situation import Situation
-from cudafix.fixes.install_tool import python_of, tool_for
 
 
 def advice(

@@ -1,10 +1,10 @@
 """A package that cannot be fetched, or that does not exist for this Python or system."""
 
 from cudafix.core import data
+from cudafix.core.installers.tool import python_of, tool_for
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.install_tool import python_of, tool_for
 from cudafix.fixes.manual.advice import advice, package_at_fault, pip, run_again
 
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT")

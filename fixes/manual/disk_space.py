@@ -1,10 +1,10 @@
 """A full disk, or a build whose temporary folder is on another filesystem than its cache."""
 
+from cudafix.core.installers.tool import tool_for
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.model.units import human_size
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.install_tool import tool_for
 from cudafix.fixes.manual.advice import advice, pip, run_again
 
 _ROOMY = "/FOLDER/WITH/ROOM"

@@ -3,10 +3,10 @@
 from cudafix.core import data
 from cudafix.core.data.recipes import bitsandbytes_repository
 from cudafix.core.frameworks.solver import Needs, solve
+from cudafix.core.installers.tool import python_of
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.install_tool import python_of
 from cudafix.fixes.manual.advice import advice, package_at_fault, pip
 
 _OTHER_FRAMEWORKS = {

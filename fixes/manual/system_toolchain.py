@@ -4,11 +4,11 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.frameworks.toolchain import choose_gcc, choose_toolkit
+from cudafix.core.installers.tool import python_of
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.model.snapshot import Host, Snapshot
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.install_tool import python_of
 from cudafix.fixes.manual import distribution
 from cudafix.fixes.manual.advice import advice, number, run_again
 

@@ -56,7 +56,7 @@ def test_a_refused_architecture_is_too_old_or_too_new(judge, arch, nvcc, cause, 
         ("loading the model\nKilled", "host-out-of-memory"),
         (f"Getting requirements to build wheel ... error\n{NO_TORCH}", "build-isolation"),
         (f"python setup.py egg_info did not run\n{NO_TORCH}", "build-dependency-missing"),
-        (NO_TORCH, "unrecognized"),
+        (NO_TORCH, "module-missing"),
     ],
 )
 def test_the_text_around_a_message_decides(judge, log, cause):
@@ -187,7 +187,7 @@ def test_a_flood_of_one_error_is_counted(judge):
         ("nvcc -c scan.cu\nCommand terminated by signal 9", "build-out-of-memory"),
         ("failed call to cuInit: CUDA_ERROR_UNKNOWN: unknown error", "driver-not-ready"),
         ("ImportError: cannot import name 'knn_ext' from 'lidar.ops'", "extension-not-built"),
-        ("ImportError: cannot import name 'build_ext' from 'setuptools'", "unrecognized"),
+        ("ImportError: cannot import name 'build_ext' from 'helpers'", "unrecognized"),
         ("a.cu:1:10: fatal error: extern/hash/map.h: No such file", "source-incomplete"),
         ("a.cu:1:10: fatal error: hash/map.h: No such file", "unrecognized"),
         (

@@ -9,16 +9,12 @@ from cudafix.core.model.errors import ExitStatus
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.json_output import print_json
 
-_JSON_KEYS = ("id", "stage", "before_import", "summary", "explanation", "next_action", "cautions")
-
 
 def explain(options: Namespace) -> int:
     causes = [describe(options.operand)] if options.operand else list(CAUSES.values())
     console = Console(sys.stdout)
     if options.json:
-        print_json(
-            {"causes": [{key: getattr(cause, key) for key in _JSON_KEYS} for cause in causes]}
-        )
+        print_json({"causes": [_record(cause) for cause in causes]})
     elif options.operand:
         _print_one(console, causes[0])
     else:
@@ -26,11 +22,23 @@ def explain(options: Namespace) -> int:
     return ExitStatus.OK
 
 
+def _record(cause: Cause) -> dict[str, object]:
+    return {
+        "id": cause.id,
+        "stage": cause.stage,
+        "before_import": cause.before_import,
+        "summary": cause.summary,
+        "explanation": cause.explanation,
+        "next_action": cause.next_action,
+        "cautions": cause.all_cautions,
+    }
+
+
 def _print_one(console: Console, cause: Cause) -> None:
     console.prose(cause.summary, f"{cause.id}: ", "bold")
     console.prose(f"\n{cause.explanation}\n")
     console.prose(cause.next_action, "help: ", "bold cyan")
-    for caution in cause.cautions:
+    for caution in cause.all_cautions:
         console.prose(caution, "avoid: ", "bold yellow")
 
 

@@ -9,7 +9,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from cudafix.core.diagnosis.signatures import Kind, Signature, family, read_validated
+from cudafix.core.diagnosis.advice import Advice
+from cudafix.core.diagnosis.signatures import Kind, Signature, compiled, family, read_validated
 from cudafix.core.model.errors import BadInput
 from cudafix.core.model.finding import Confirmation, Detail, Evidence, Finding
 
@@ -41,9 +42,11 @@ class Cause(msgspec.Struct, forbid_unknown_fields=True):
     explanation: str  # paragraphs; a finding shows the first, and `cudafix explain` all
     next_action: str
     cautions: tuple[str, ...] = ()  # common advice that does harm
+    cautions_near: dict[str, str] = {}  # the same, for a log that holds the key's pattern
     traits: frozenset[Trait] = frozenset()
     effect_of: tuple[str, ...] = ()  # causes that lead when a log shows both
     effect_if_vague_of: tuple[str, ...] = ()  # the same, where this one's line is vague
+    advice: tuple[Advice, ...] = ()
     signatures: tuple[Signature, ...] = msgspec.field(default=(), name="signature")
 
     def __post_init__(self) -> None:
@@ -65,6 +68,10 @@ class Cause(msgspec.Struct, forbid_unknown_fields=True):
     @property
     def first_paragraph(self) -> str:
         return self.explanation.partition("\n\n")[0]
+
+    @property
+    def all_cautions(self) -> tuple[str, ...]:
+        return (*self.cautions, *self.cautions_near.values())
 
     @property
     def module(self) -> ModuleType:
@@ -138,18 +145,24 @@ def make_finding(
     next_action: str = "",
     evidence: Sequence[Evidence] = (),
     confirmation: Confirmation = Confirmation.CONFIRMED,
+    context: str = "",
 ) -> Finding:
     """A finding whose unstated parts come from the catalogue.
 
     It counts as confirmed unless told otherwise, as suits one that was read off the machine.
     """
     entry = CAUSES[cause]
+    nearby = entry.cautions_near.items()
     return Finding(
         cause=cause,
         title=title or entry.summary,
         explanation=explanation or entry.first_paragraph,
         next_action=next_action or entry.next_action,
-        cautions=entry.cautions,
+        cautions=(
+            *entry.cautions,
+            *(text for near, text in nearby if compiled(near).search(context)),
+        ),
+        context=context,
         evidence=tuple(evidence),
         details=dict(details or {}),
         confirmation=confirmation,

@@ -1,0 +1,43 @@
+"""A module that cannot be imported: is its package missing, or only of another release?"""
+
+import sys
+
+from cudafix.core.data.distributions import distribution_of, is_well_known
+from cudafix.core.diagnosis import subject
+from cudafix.core.diagnosis.causes.importing.package_skew import missing_name
+from cudafix.core.diagnosis.reading import Reading, Setting
+
+# Folders that several distributions share, so that a part of one can be missing by itself.
+_NAMESPACES = ("google", "ruamel", "nvidia", "pyannote", "megatron", "orbax", "jax_plugins")
+_BUILD_TOOLS = ("ninja", "cmake", "setuptools", "wheel", "pip", "cython", "triton")
+_AS_NAMED_IN_MESSAGES = {"pytorch": "torch", "sentencepiece": "sentencepiece"}
+
+
+def missing_module(reading: Reading, setting: Setting) -> Reading:
+    module = reading.fields.get("module") or reading.fields["also"]
+    module = _AS_NAMED_IN_MESSAGES.get(module.lower(), module)
+    top, _, part = module.partition(".")
+    if "is not a package" in setting.match.after(len(module) + 30):
+        title = "A file called {module}.py hides the package of that name"
+        return reading.instead("module-shadowed", title).with_fields(module=top)
+    # Python names the first part that it cannot find, so the parts before it are installed.
+    if part and top not in _NAMESPACES and "Error" in setting.match.line:
+        skew = missing_name(reading, setting)
+        if skew.cause != "unrecognized":
+            return skew
+    package, importer = distribution_of(module), subject.calling_module(setting.match)
+    of_python = module in sys.stdlib_module_names or module == "imp"
+    if not (package or importer or of_python or setting.machine):
+        # It is as likely a folder of the project that is not on the path.
+        return reading.instead("unrecognized")
+    return reading.with_fields(module=module, package=package, importer=importer)
+
+
+def requested_package(reading: Reading, setting: Setting) -> Reading:
+    """Prose says "please install" of many things, so only a well-known name counts."""
+    name = reading.fields["module"].lower()
+    name = _AS_NAMED_IN_MESSAGES.get(name, name)
+    package = name if is_well_known(name) else distribution_of(name)
+    if not package or package in _BUILD_TOOLS:
+        return reading.instead("unrecognized")
+    return reading.with_fields(package=package, module=name, reason="requested")

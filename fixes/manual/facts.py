@@ -1,0 +1,130 @@
+"""What written advice can ask about a situation, and put into its steps."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from cudafix.core import data
+from cudafix.core.data.distributions import distribution_of, is_well_known
+from cudafix.core.data.recipes import recipe_named
+from cudafix.core.data.removals import breaking_changes
+from cudafix.core.frameworks.registry import framework_of
+from cudafix.core.installers.tool import python_of
+from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.session.situation import Situation
+from cudafix.fixes.manual import requirements
+from cudafix.fixes.manual.remedy import own_remedy
+
+_VERSION = r"\d{1,12}(?:\.\d{1,6}){0,3}(?:(?:a|b|rc|\.post|\.dev)\d{1,8})?"
+_NUMERIC = re.compile(rf"{_VERSION}|(?:(?:[<>]=?|[=!~]=){_VERSION}(?:\.\*)?,?){{1,5}}", re.ASCII)
+_NAME = re.compile(r"\w[\w.+/-]{0,80}", re.ASCII)
+_CLUSTER_MODULE = re.compile(
+    r"""["'](cuda|cudnn|nccl|gcc|python|pytorch|openmpi|(?:ana|mini)conda3?|miniforge3?)\b""", re.I
+)
+_INSTALLERS = {
+    "uv": r"\buv (?:pip|sync|add|lock|run)|No solution found when|/uv/|╰─▶|error: Distribution `",
+    "pixi": r"\bpixi\b",
+    "poetry": r"[Pp]oetry|version solving failed|installation candidates",
+    "conda": r"(?:conda|mamba) (?:install|create|env)|Solving environment|Unsatisfiable"
+    r"|environment specs|Package\w*NotFound|Conda\w+Error|nothing provides|while solving",
+}
+
+
+@dataclass(frozen=True)
+class Facts:
+    """An empty value is an unknown one."""
+
+    for_commands: Mapping[str, str]  # from the machine, from our tables, or plain numbers
+    for_prose: Mapping[str, str]  # also names that the log gives
+    for_conditions: Mapping[str, str]  # also the log's text
+
+    def with_values(self, values: Mapping[str, str]) -> "Facts":
+        """A log's number may enter a command, and a log's name only a sentence."""
+        numbers = {name: text for name, text in values.items() if _NUMERIC.fullmatch(text)}
+        names = numbers | {name: text for name, text in values.items() if _NAME.fullmatch(text)}
+        return Facts(
+            {**numbers, **self.for_commands},
+            {**names, **self.for_prose},
+            {**values, **self.for_conditions},
+        )
+
+
+def facts_of(situation: Situation) -> Facts:
+    finding, snapshot = situation.finding, situation.snapshot
+    details = {str(name): text for name, text in finding.details.items()}
+    details["named"] = details.get("package", "")
+    details["importer_named"] = details.get("importer", "")
+    trusted = _of_machine(situation) | _of_packages(situation) | _of_log(finding, snapshot)
+    prose = trusted | {"remedy": own_remedy(finding)}
+    line = finding.evidence[0].text if finding.evidence else ""
+    text = {"line": line, "log": f"{finding.context} {line}"}
+    return Facts(trusted, prose, prose | text).with_values(details)
+
+
+def known_package(name: str, snapshot: Snapshot) -> str:
+    """The log's word only selects among the packages that are installed or in our tables."""
+    name = canonicalize_name(name)
+    is_known = name in snapshot.packages or recipe_named(name) or is_well_known(name)
+    framework = framework_of(name)
+    return name if is_known or (framework and name in framework.distributions) else ""
+
+
+def _of_machine(situation: Situation) -> dict[str, str]:
+    snapshot = situation.snapshot
+    host, target, torch = snapshot.host, known(snapshot.target), known(snapshot.torch)
+    python, slurm = known(target.version) if target else None, known(host.slurm)
+    capabilities = snapshot.hardware.capabilities
+    return {
+        "probed": "yes" if snapshot.probed else "",
+        "command": shlex.join(situation.command),
+        "python": shlex.quote(python_of(snapshot)),
+        "python_version": f"{python.major}.{python.minor}" if python else "",
+        "settled_python": str(data.torch_releases()[-1].pythons[1]),
+        "system": host.system,
+        "processor": host.machine,
+        "platform": "wsl" if host.wsl else "jetson" if host.jetson else "",
+        "container": known(host.container) or "",
+        "glibc": str(known(host.glibc) or ""),
+        "job": slurm.job_id if slurm else "",
+        "interface": next(iter(host.interfaces), ""),
+        "variables": " ".join(snapshot.variables),
+        "torch": str(torch.version) if torch else "",
+        "capability": data.dotted(capabilities[0]) if capabilities else "",
+        "arch_list": ";".join(map(data.dotted, capabilities)),
+        "cmake_archs": ";".join(map(str, capabilities)),
+        "torch_index": situation.sources.torch_index,
+        "github": situation.sources.code_host,
+    }
+
+
+def _of_packages(situation: Situation) -> dict[str, str]:
+    details, snapshot = situation.finding.details, situation.snapshot
+    package = known_package(details.get("package", ""), snapshot)
+    importer = details.get("importer", "")
+    change = details.get("change", "")
+    return {
+        "package": package,
+        "importer": distribution_of(importer) or known_package(importer, snapshot),
+        "change": change if change and any(c.change == change for c in breaking_changes()) else "",
+        **requirements.facts(situation, package),
+    }
+
+
+def _of_log(finding: Finding, snapshot: Snapshot) -> dict[str, str]:
+    """Each is one of a fixed set of words, which the log only chooses among."""
+    details, context = finding.details, finding.context
+    framework = details.get("framework", "torch" if known(snapshot.torch) else "")
+    scheduler = details.get("scheduler", "slurm" if known(snapshot.host.slurm) else "")
+    tools = (tool for tool, sign in _INSTALLERS.items() if re.search(sign, context))
+    module = _CLUSTER_MODULE.search(finding.evidence[0].text if finding.evidence else "")
+    return {
+        "framework": framework if framework_of(framework) or framework == "paddle" else "",
+        "scheduler": scheduler if scheduler in ("slurm", "pbs", "lsf", "kubernetes") else "",
+        "installer": next(tools, "pip"),
+        "cluster_module": module[1] if module else "",
+    }

@@ -1,0 +1,90 @@
+"""The advice that is written in the causes' own files."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cudafix.core.diagnosis.advice import Advice, Conditional, Step
+from cudafix.core.diagnosis.causes import CAUSES
+from cudafix.core.diagnosis.signatures import captured, compiled
+from cudafix.core.model.plan import Extent, Manual, Plan
+from cudafix.core.session.situation import Planned, Planner, Situation
+from cudafix.fixes.manual.advice import pip, run_again
+from cudafix.fixes.manual.distribution import as_root
+from cudafix.fixes.manual.facts import Facts, facts_of
+
+FIELD = re.compile(r"(?<!\$)\{([a-z][a-z_0-9]*)\}")
+
+
+class _UnknownFact(Exception):
+    """What names it does not apply here."""
+
+
+def plan(situation: Situation) -> Planned:
+    written = CAUSES[situation.finding.cause].advice
+    if not written:
+        return []
+    facts = facts_of(situation)
+    plans: dict[str, Plan] = {}
+    for advice in written:
+        if advice.id not in plans and (made := _plan(advice, facts, situation)):
+            plans[advice.id] = made
+    own_options = [each for each in plans.values() if each.extent is Extent.SETTING]
+    return own_options or list(plans.values())
+
+
+def _plan(advice: Advice, facts: Facts, situation: Situation) -> Plan | None:
+    try:
+        facts = _under(advice, facts)
+        title = _filled(advice.title, facts.for_prose)
+    except _UnknownFact:
+        return None
+    steps = tuple(filter(None, (_step(step, facts, situation) for step in advice.steps)))
+    extent = Extent.SETTING if advice.instead else Extent.SYSTEM
+    return Plan(advice.id, title, steps, extent, advice.why, advice.cautions) if steps else None
+
+
+def _step(step: Step, facts: Facts, situation: Situation) -> Manual | None:
+    try:
+        facts = _under(step, facts)
+        title = _filled(step.title, facts.for_prose)
+        command, text = (
+            _filled(each, facts.for_commands)
+            for each in (step.run or step.root or step.pip, step.text)
+        )
+        variables = {name: _filled(value, facts.for_commands) for name, value in step.env.items()}
+    except _UnknownFact:
+        return None
+    words = shlex.split(command)
+    if step.pip:
+        install = pip(situation, title, *words)
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        return replace(install, argv=("env", *settings, *install.argv)) if settings else install
+    if step.root:
+        return as_root(situation.snapshot.host, title, *words)
+    return run_again(situation, title, **variables) if variables else Manual(title, (*words,), text)
+
+
+def _under(conditions: Conditional, facts: Facts) -> Facts:
+    """The facts, with what the conditions capture."""
+
+    def search(name: str, pattern: str) -> re.Match[str] | None:
+        return compiled(pattern).search(facts.for_conditions.get(name, ""))
+
+    if any(search(*condition) for condition in conditions.unless.items()):
+        raise _UnknownFact
+    for condition in conditions.when.items():
+        if not (found := search(*condition)):
+            raise _UnknownFact
+        facts = facts.with_values(captured(found))
+    return facts
+
+
+def _filled(template: str, values: Mapping[str, str]) -> str:
+    if not all(values.get(name) for name in FIELD.findall(template)):
+        raise _UnknownFact
+    return FIELD.sub(lambda field: values[field[1]], template)
+
+
+PLANNER = Planner(frozenset(CAUSES), plan, rank=-1)
