@@ -45,7 +45,7 @@ SUBCOMMANDS = {
     "undo": Subcommand(
         "history:undo",
         "put back everything that the last (or a named) run changed",
-        "--python --yes --dry-run --json",
+        "--python --yes --force --dry-run --json",
         "RUN",
         "?",
     ),
@@ -142,6 +142,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "what to change": {
         "--yes": _flag("ask nothing; a repair applies safe fixes and verifies them"),
         "--unsafe": _flag("with --yes, also apply unsafe fixes"),
+        "--force": _flag("undo even where later changes are in the way; they are moved aside"),
         "--dry-run": _flag("show what would be done, and change nothing"),
         "--save-script": _value("FILE", "save the fix as a shell script", type=Path),
         "--save-dockerfile": _value("FILE", "save the fix as Dockerfile lines", type=Path),
@@ -168,6 +169,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
 }
 _REPEATABLE = ("--log", "--source")
 _BUILD_FILE = re.compile(r"(Docker|Container)file(\.(?!log|out)\w+)?|requirements[\w.-]*\.txt")
+_NOT_FOR_REPAIR = ("--prune", "--force")
 _SHORT = {"--yes": ("-y",)}
 
 
@@ -263,7 +265,9 @@ def _parser(name: str) -> argparse.ArgumentParser:
 def listed_options(name: str) -> list[str]:
     if name:
         return [*SUBCOMMANDS[name].options.split(), "--debug"]
-    return [option for group in OPTIONS.values() for option in group if option != "--prune"]
+    return [
+        option for group in OPTIONS.values() for option in group if option not in _NOT_FOR_REPAIR
+    ]
 
 
 def _add_options(parser: argparse.ArgumentParser, listed: Collection[str]) -> None:

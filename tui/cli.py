@@ -16,6 +16,10 @@ _ANY_SYSTEM = ("explain", "completion")
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     try:
+        if "_cudafix_startup" in sys.modules:  # installed in an environment that it has fixed
+            from cudafix.core.changes.startup import leave_own_process
+
+            leave_own_process()
         words = list(sys.argv[1:] if argv is None else argv)
         if words[:1] == ["tool"]:  # it has a grammar of its own
             return int(importlib.import_module("cudafix.core.changes.tools.main").main(words[1:]))

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
+from time import time
 
 from lab.machines import CACHE, PREFIX, machine
 
 from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.model import events
+from cudafix.core.model.experiment import CandidateResult, CandidateStatus, Searching
 from cudafix.core.model.finding import Diagnosis, Evidence, Role
 from cudafix.core.model.outcome import CommandResult, LogFile, Problem, Report, Verdict
 from cudafix.core.model.plan import (
@@ -108,6 +110,18 @@ def failure(folder, lines=None, evidence=None, **finding_fields):
         last_replay=CommandResult(COMMAND, 1, 4),
         command=COMMAND,
     )
+
+
+def searching(**fields):
+    tried = (
+        CandidateResult("huggingface-hub 0.26.0", CandidateStatus.FAILS, "the same error", 2),
+        CandidateResult("diffusers 0.28.0", CandidateStatus.UNRESOLVABLE, "it needs torch<2.4", 1),
+        CandidateResult("huggingface-hub 0.25.2", CandidateStatus.WORKS, "1 package", 3),
+        CandidateResult("diffusers 0.29.0", CandidateStatus.TRYING),
+    )
+    need = "diffusers 0.27.2 imports `cached_download` from huggingface-hub"
+    search = Searching("Find versions that work together", need, "Installing", tried, time(), 300)
+    return replace(search, **fields)
 
 
 def reporting(report):

@@ -222,5 +222,5 @@ async def test_a_cancel_that_comes_too_late_leaves_the_screen_usable(tmp_path):
         loop.emit(events.FixEnded(Attempt(CAUSE, PIN, FixStatus.PROGRESS)), events.ChooseNext())
         await user.until(lambda: user.app.session.state.idle)
         await user.press("y")
-        await user.see("One cause down", "enter continue")
+        await user.see("One cause fixed", "enter continue")
     assert loop.sent == []

@@ -10,9 +10,8 @@ from textual.content import Content
 from cudafix.core.model import events
 from cudafix.core.model.finding import Confirmation, Evidence, Role
 from cudafix.core.model.outcome import LogFile, Problem
-from cudafix.tui.app.log.outline import Outline, Stretch
-from cudafix.tui.app.log.prompt import waiting_prompt
-from cudafix.tui.app.log.window import Place, Window
+from cudafix.tui.app.footer import waiting_prompt
+from cudafix.tui.app.log.window import Outline, Place, Stretch, Window
 
 NOISE = "copying src/a.py -> build/lib/a.py"
 

@@ -17,7 +17,7 @@ from textual.events import Paste
 from cudafix.core.model import events
 from cudafix.core.model.errors import BadInput
 from cudafix.tui.app.start.shell_history import recent_commands
-from cudafix.tui.app.start.typed import with_command
+from cudafix.tui.app.start.ways import with_command
 from cudafix.tui.command_line import split_line
 from cudafix.tui.requests import runnable
 

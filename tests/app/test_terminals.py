@@ -1,6 +1,7 @@
 """The app on real terminals, good and poor."""
 
 import base64
+import inspect
 import os
 import re
 import select
@@ -17,12 +18,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab.environments import Environment
 from lab.sshd import ssh_server
+from lab.user import CUDAFIX
 from lab.waiting import wait_for
 from rich.cells import cell_len
 
 import cudafix.tui.app
 from cudafix.tui.app.terminal.ascii import to_ascii
-from cudafix.tui.app.terminal.clipboard import screen_sequence
+from cudafix.tui.app.terminal.internals import PRIVATE_NAMES, screen_sequence
 from cudafix.tui.app.terminal.themes import THEMES, opening_theme
 
 needs_tmux = pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
@@ -99,6 +101,35 @@ def test_no_colour_and_an_ascii_locale_get_neither_colours_nor_other_bytes(tmp_p
     codes = {code for found in re.findall(rb"\x1b\[([\d;]*)m", sent) for code in found.split(b";")}
     assert sent.isascii()
     assert codes <= {b"0", b"1", b"2", b"3", b"7", b"39", b"49"}
+
+
+@needs_tmux
+def test_the_pager_the_editor_and_ctrl_z_hand_over_the_terminal_and_get_it_back(tmp_path):
+    (tmp_path / "my train.py").write_text("import ctypes\nctypes.CDLL('libcudnn_graph.so.99')\n")
+    (tmp_path / "vi").write_text('#!/bin/sh\necho "editing $*"; read line')
+    (tmp_path / "vi").chmod(0o755)
+    log = subprocess.run([sys.executable, "my train.py"], cwd=tmp_path, capture_output=True).stderr
+    (tmp_path / "log").write_bytes(log)
+    programs = {"VISUAL": "./vi", "PAGER": "sh -c 'echo paging; cat $0; read line'"}
+    environ = {**os.environ, **programs, "LANG": "C.UTF-8"}
+    with Terminal(tmp_path / "tmux", "bash --norc", cwd=tmp_path, environ=environ) as terminal:
+        terminal.type(f"{CUDAFIX} --no-probe --log log\n")
+        for key, outside, back in (
+            ("E", "editing +2 /", "\n"),
+            ("P", "paging", "\n"),
+            ("C-z", "Stopped", "fg\n"),
+        ):
+            terminal.see("root cause", "q quit")
+            terminal.press(key)
+            assert "q quit" not in terminal.see(outside)
+            terminal.type(back)
+        terminal.see("q quit")
+
+
+def test_textual_still_has_each_private_name_that_the_app_uses():
+    for owner, names in PRIVATE_NAMES.items():
+        source = "".join(inspect.getsource(each) for each in owner.__mro__[:2])
+        assert [name for name in names if not re.search(rf"(def |self\.){name}\b", source)] == []
 
 
 def test_every_glyph_of_the_app_has_an_ascii_lookalike():

@@ -4,28 +4,29 @@ import gc
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
+from time import monotonic
 from typing import Any
 
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.events import Event, Key, Paste
 from textual.filter import LineFilter
 from textual.screen import Screen
 
-from cudafix.core.model.events import ChooseRecovery, Intent, Quit
+from cudafix.core.model.events import ApproveSubmission, ChooseRecovery, Intent, Question, Quit
 from cudafix.tui.app.controls import MainScreen
 from cudafix.tui.app.keys import working_keys
 from cudafix.tui.app.session import Session
-from cudafix.tui.app.terminal import clipboard
 from cudafix.tui.app.terminal.ascii import AsciiOnly, terminal_is_utf8
-from cudafix.tui.app.terminal.driver import SshDriver
+from cudafix.tui.app.terminal.internals import SshApp, SshDriver
 from cudafix.tui.app.terminal.keyboard import Keyboard
 from cudafix.tui.app.terminal.themes import REPLACED_THEMES, THEMES, opening_theme
+from cudafix.tui.output.steps import LONG_WORK_SECONDS
 
 _POLL_SECONDS = 0.05
 
 
-class CudafixApp(App[None], inherit_bindings=False):
+class CudafixApp(SshApp, inherit_bindings=False):
     TITLE = "cudafix"
     CSS_PATH = "app.tcss"
     BINDINGS = [Binding("ctrl+p", "command_palette", priority=True)]
@@ -34,11 +35,11 @@ class CudafixApp(App[None], inherit_bindings=False):
         # Without ansi_color, Textual answers NO_COLOR with shades of grey.
         super().__init__(driver_class=SshDriver, ansi_color="NO_COLOR" in os.environ or None)
         self.session = session
-        self.keyboard = Keyboard(self, self._handle_key)
-        self.crash: Exception | None = None
+        self.keyboard = Keyboard(self, self._take_key)
         self.animation_level = "none"  # every frame would cross the connection
         self._extra_filters = [] if terminal_is_utf8() else [AsciiOnly()]
-        self._recovery: tuple[ChooseRecovery, Screen[Any]] | None = None
+        self._asked: tuple[Question, Screen[Any]] | None = None
+        self._busy_since = 0.0
         for theme in THEMES:
             self.register_theme(theme)
         for name in REPLACED_THEMES:
@@ -55,6 +56,7 @@ class CudafixApp(App[None], inherit_bindings=False):
     def on_ready(self) -> None:
         """The frame is on screen by now, so the first view may take its time."""
         gc.enable()
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self.main.call_later(self._tick)
         self.run_worker(self.keyboard.deliver())
         self.main.set_interval(_POLL_SECONDS, self._tick)
@@ -65,7 +67,7 @@ class CudafixApp(App[None], inherit_bindings=False):
         else:
             await super().on_event(event)
 
-    async def _handle_key(self, event: Event) -> None:
+    async def _take_key(self, event: Event) -> None:
         await self.main.draw()  # each key must find the screen as the last left it
         await super().on_event(event)
 
@@ -77,40 +79,35 @@ class CudafixApp(App[None], inherit_bindings=False):
                     yield SystemCommand(f"{key.about}  ({key.key})", "", action)
         yield SystemCommand("Change the theme", "", self.action_change_theme)
 
-    def copy_to_clipboard(self, text: str) -> None:
-        super().copy_to_clipboard(text)
-        if os.environ.get("TMUX"):
-            self.run_worker(partial(clipboard.copy_through_tmux, text, os.environ), thread=True)
-        elif os.environ.get("STY") and self._driver:
-            self._driver.write(clipboard.screen_sequence(text))
-
-    def _fatal_error(self) -> None:
-        """Textual would print every local variable, and so perhaps a secret from the log."""
-        self.crash = self._exception
-        self.panic()
-
     async def _tick(self) -> None:
-        if isinstance(self._driver, SshDriver):
-            self._driver.check_line()
+        self.check_line()
         self.session.poll()
         if self.session.finished:
             self.exit()
             return
-        self._offer_recovery()
+        self._show_question()
+        self._ring_after_long_work()
         await self.main.draw()
 
-    def _offer_recovery(self) -> None:
+    def _ring_after_long_work(self) -> None:
+        if self.session.state.busy:
+            self._busy_since = self._busy_since or monotonic()
+        elif self._busy_since:
+            if monotonic() - self._busy_since > LONG_WORK_SECONDS:
+                self.bell()
+            self._busy_since = 0
+
+    def _show_question(self) -> None:
         question = self.session.state.question
-        if self._recovery and self._recovery[0] is not question:
-            if self.screen is self._recovery[1]:  # another terminal answered
+        if self._asked and self._asked[0] is not question:
+            if self.screen is self._asked[1]:  # another terminal answered
                 self.pop_screen()
-            self._recovery = None
-        if isinstance(question, ChooseRecovery) and not self._recovery:
-            from cudafix.tui.app.dialogs.questions import recovery
+            self._asked = None
+        if isinstance(question, ChooseRecovery | ApproveSubmission) and not self._asked:
+            from cudafix.tui.app.dialogs.questions import loops_question
 
-            dialog = recovery(question)
-            self._recovery = question, dialog
-            self.push_screen(dialog, self._recover)
+            self._asked = question, loops_question(question)
+            self.push_screen(self._asked[1], self._answer)
 
-    def _recover(self, answer: Intent | None) -> None:
+    def _answer(self, answer: Intent | None) -> None:
         self.main.send(answer or Quit())

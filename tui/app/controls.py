@@ -6,6 +6,7 @@ from textual.widgets import Input, OptionList
 
 from cudafix.core.model import events as loop
 from cudafix.tui.app.display import Display
+from cudafix.tui.app.footer import asks_for_secret
 from cudafix.tui.app.keys import KEYS
 from cudafix.tui.app.state import Tab, Work
 
@@ -30,7 +31,9 @@ class MainScreen(Display):
         self.change(tab=Tab(tab), typing=False, picking=False, notices=())
 
     def action_back(self) -> None:
-        if self.state.tab is Tab.CAUSE:
+        if self.state.view == "search":
+            self.change(search_open=False)
+        elif self.state.view == "fix":
             self.change(work=None, notices=())
         else:
             self.action_show(Tab.CAUSE)
@@ -40,6 +43,9 @@ class MainScreen(Display):
 
     def action_see_cause(self) -> None:
         self.action_show(Tab.CAUSE)
+
+    def action_see_search(self) -> None:
+        self.change(search_open=True)
 
     def action_leave_box(self) -> None:
         self.set_focus(None)
@@ -68,14 +74,22 @@ class MainScreen(Display):
         elif work:
             self.send(loop.Apply(work.fix.plan.key, every_step))
 
+    def action_skip(self) -> None:
+        self.send(loop.Skip())
+
+    async def action_keep(self) -> None:
+        from cudafix.tui.app.dialogs.questions import confirm_keep
+
+        await self.app.push_screen(confirm_keep(), self.send)
+
     def action_roll_back(self) -> None:
         self.send(loop.Cancel())
 
     async def action_cancel(self) -> None:
         from cudafix.tui.app.dialogs.questions import confirm_cancel
 
-        if self.state.under_way:
-            await self.app.push_screen(confirm_cancel(), self.send)
+        if self.state.can_roll_back and not self.state.searching:
+            await self.app.push_screen(confirm_cancel(self.state.proving), self.send)
         else:
             self.send(loop.Cancel())
 
@@ -86,6 +100,11 @@ class MainScreen(Display):
         else:
             self.send(loop.Replay(verbose=manner == "verbosely"))
 
+    async def action_edit_command(self) -> None:
+        from cudafix.tui.app.start.ways import edit_command
+
+        await edit_command(self)
+
     def action_dry_run(self) -> None:
         work = self.state.work
         if work and work.attempt:
@@ -94,14 +113,13 @@ class MainScreen(Display):
         self.send(loop.SetDryRun(not self.state.dry_run))
 
     async def action_undo(self) -> None:
-        from cudafix.tui.app.history.undo import undo_question
+        from cudafix.tui.app.history import undo_question
 
         if question := undo_question(self):
             await self.app.push_screen(question, self.send)
 
     async def action_answer(self) -> None:
-        from cudafix.tui.app.dialogs.line import AnswerDialog
-        from cudafix.tui.app.log.prompt import asks_for_secret
+        from cudafix.tui.app.dialogs.boxes import AnswerDialog
 
         running, prompt = self.state.running, self.prompt
 
@@ -113,18 +131,34 @@ class MainScreen(Display):
         await self.app.push_screen(AnswerDialog(prompt, secret=asks_for_secret(prompt)), deliver)
 
     async def action_leave(self) -> None:
-        if self.session.quitting or not self.state.under_way:
-            self._leave(end_the_run=not self.session.quitting)
-        else:
+        if self.session.quitting:
+            self.app.exit()
+        elif self.state.under_way or self.state.replay:
             from cudafix.tui.app.dialogs.questions import quit_during_work
 
-            await self.app.push_screen(quit_during_work(), self._leave)
-
-    def _leave(self, end_the_run: bool | None) -> None:
-        if end_the_run:
+            await self.app.push_screen(quit_during_work(self.state), self._leave)
+        else:
             self.send(loop.Quit())
-        elif end_the_run is not None:
+
+    def _leave(self, last_intents: tuple[loop.Intent, ...] | None) -> None:
+        """With none, the work goes on without this terminal."""
+        for intent in last_intents or ():
+            self.send(intent)
+        if last_intents == ():
             self.app.exit()
+
+    def action_suspend(self) -> None:
+        self.app.action_suspend_process()
+
+    def action_page(self) -> None:
+        from cudafix.tui.app.outside import page_log
+
+        page_log(self)
+
+    def action_edit(self) -> None:
+        from cudafix.tui.app.outside import edit_own_code
+
+        edit_own_code(self)
 
     async def action_log(self, action: str) -> None:
         if pane := self.stage.log_pane:
@@ -150,7 +184,7 @@ class MainScreen(Display):
             open_pasted(self, event.text)
 
     def action_copy(self) -> None:
-        from cudafix.tui.app.copying import what_to_copy
+        from cudafix.tui.app.outside import what_to_copy
 
         pane = self.stage.log_pane
         name, words = what_to_copy(self.state, pane.current_line if pane else "")

@@ -1,9 +1,10 @@
-"""The screen's frame, kept in step with the session's state."""
+"""The screen's frame and its views, kept in step with the session's state."""
 
 import asyncio
 from dataclasses import replace
+from importlib import import_module
 from time import time
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from textual.app import ComposeResult
 from textual.screen import Screen
@@ -11,18 +12,50 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from cudafix.core.model.events import Notice
+from cudafix.tui.app.drawing.pane import View
 from cudafix.tui.app.drawing.phrases import SPINS_A_SECOND
 from cudafix.tui.app.drawing.rows import Sheet
-from cudafix.tui.app.frame.header import banner_row, subject_rows
-from cudafix.tui.app.frame.key_bar import key_row
-from cudafix.tui.app.frame.status import status_rows
+from cudafix.tui.app.footer import key_row, status_rows, waiting_prompt
+from cudafix.tui.app.header import banner_row, subject_rows
 from cudafix.tui.app.keys import hinted_keys
-from cudafix.tui.app.log.prompt import waiting_prompt
 from cudafix.tui.app.session import Session
-from cudafix.tui.app.stage import Stage
 from cudafix.tui.app.state import State
 
+if TYPE_CHECKING:
+    from cudafix.tui.app.log.pane import LogPane
+
+
 WIDE, WIDEST, TALL = 120, 150, 36
+_VIEW_MODULES = {"log": "log.pane", "history": "history", "search": "search"}
+
+
+class Stage(Widget):
+    """Holds the views. Each is imported and built when first shown, to keep start-up quick."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.view: View | None = None
+        self._views: dict[str, View] = {}
+
+    @property
+    def log_pane(self) -> "LogPane | None":
+        panes = self.view.query("LogPane") if self.view else ()
+        return cast("LogPane | None", next(iter(panes), None))
+
+    async def draw(self, state: State) -> bool:
+        """Whether another view came to the front."""
+        name = state.view
+        if name not in self._views:
+            module = import_module("cudafix.tui.app." + _VIEW_MODULES.get(name, f"{name}.view"))
+            self._views[name] = getattr(module, f"{name.title()}View")()
+            self._views[name].display = False
+            await self.mount(self._views[name])
+        previous, self.view = self.view, self._views[name]
+        self.view.draw(state)
+        if previous is not self.view:
+            for view in self._views.values():
+                view.display = view is self.view
+        return previous is not self.view
 
 
 class Display(Screen[None]):

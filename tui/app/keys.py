@@ -28,15 +28,16 @@ class Key:
 
     @property
     def binding(self) -> str:
-        return {"esc": "escape", "^p": "ctrl+p", "q": "q,ctrl+c,ctrl+q"}.get(self.key, self.key)
+        spelled = {"esc": "escape", "q": "q,ctrl+c,ctrl+q"}
+        return spelled.get(self.key, self.key.replace("^", "ctrl+"))
 
 
 def _on_cause(state: State) -> bool:
-    return state.tab is Tab.CAUSE and not state.work
+    return state.view == "cause"
 
 
 def _on_fix(state: State) -> bool:
-    return state.tab is Tab.CAUSE and bool(state.work)
+    return state.view == "fix"
 
 
 def _on_result(state: State) -> bool:
@@ -61,7 +62,7 @@ def _shows_log(state: State) -> bool:
     if _on_fix(state):
         return bool(state.work and state.work.output)
     has_log = state.fresh_output or (state.report and state.report.logs)
-    return state.tab in (Tab.CAUSE, Tab.LOG) and bool(has_log)
+    return state.view in ("cause", "log") and bool(has_log)
 
 
 def _on_log(state: State) -> bool:
@@ -91,6 +92,12 @@ def _can_start_over(state: State) -> bool:
     return not (state.under_way or state.running)
 
 
+def _can_go_back(state: State) -> bool:
+    if state.view == "search":
+        return not state.busy
+    return not state.fixing if _on_fix(state) else state.tab is not Tab.CAUSE
+
+
 def _has_no_fix(state: State) -> bool:
     return _on_cause(state) and not state.fix
 
@@ -108,16 +115,21 @@ KEYS = (
     Key("y", "apply('dry run')", "rehearse", "Walk through the steps and change nothing",
         lambda s: _can_start(s) and s.dry_run),
     Key("a", "apply('dry run')", "rehearse", "", lambda s: _can_start(s) and s.dry_run, never),
+    Key("s", "skip", "skip it", "Leave this step out, and go on to the next", _is_asked),
+    Key("K", "keep", "it works, keep it", "Keep the fix without waiting for the command to end",
+        lambda s: s.proving and not s.stopping),
     Key("esc", "leave_box", "leave the box", "", lambda s: s.typing or s.picking),
     Key("esc", "roll_back", "roll back", "Stop here and put back the steps so far", _is_asked),
     Key("esc", "back", "back", "Go back to the cause",
-        lambda s: (_on_fix(s) and not s.fixing) or s.tab is not Tab.CAUSE, _on_fix),
+        _can_go_back, lambda s: s.tab is Tab.CAUSE),
     Key("x", "cancel", "cancel", "Stop what is running, and roll back an unfinished fix",
-        lambda s: (s.running or s.fixing) and not s.stopping, lambda s: s.busy),
+        lambda s: (s.running or s.fixing or s.searching) and not s.stopping, lambda s: s.busy),
     Key("i", "answer", "type input", "Type an answer to the running command",
         lambda s: s.running),
     Key("v", "replay('verbosely')", "replay verbosely", "Run the command again with more output",
         _hides_cause, _on_cause),
+    Key("t", "see_search", "what was tried", "See what the search tried",
+        lambda s: _on_cause(s) and s.search),
     Key("p", "next_problem", "next problem", "Go to the next problem",
         lambda s: _on_cause(s) and s.problems[1:]),
     Key("n", "log('next')", "next line", "Next marked line, or next match",
@@ -130,6 +142,10 @@ KEYS = (
         _shows_log, _on_log),
     Key("l", "log('next_file')", "next log", "Go to the next of several logs",
         lambda s: _shows_log(s) and s.report and s.report.logs[1:], _on_log),
+    Key("P", "page", "pager", "Open the log in $PAGER", _shows_log, _on_log),
+    Key("E", "edit", "edit your code", "Open your own line of the traceback in $EDITOR",
+        lambda s: s.view in ("cause", "log") and s.problem and s.problem.finding.evidence,
+        _has_no_fix),
     Key("u", "undo", "undo", "Put back everything that a run changed", _can_undo,
         lambda s: s.tab is Tab.HISTORY or _on_result(s) or _has_no_fix(s)),
     Key("e", "explain", "explain", "Explain this cause at length",
@@ -140,17 +156,20 @@ KEYS = (
         lambda s: (_on_cause(s) and s.fix) or _can_start(s) or s.dry_run),
     Key("r", "replay('as it is')", "replay", "Run the command again", _can_replay,
         lambda s: _on_cause(s) or _on_result(s) or (_on_fix(s) and not _can_start(s))),
+    Key("R", "edit_command", "edit command", "Change the command, and run that", _can_replay,
+        _has_no_fix),
     Key(":", "start('command')", "command", "Type another command to diagnose", _can_start_over,
         lambda s: s.tab is Tab.MACHINE or _has_no_fix(s)),
     Key("o", "start('log')", "open log", "Open a saved log", _can_start_over,
         lambda s: s.tab is Tab.MACHINE),
     Key("s", "start('environment')", "switch environment", "Examine another Python environment",
-        _can_start_over, lambda s: s.tab is Tab.MACHINE),
+        _can_start_over, lambda s: s.tab in (Tab.MACHINE, Tab.HISTORY)),
     *(
         Key(str(number), f"show('{tab.value}')", tab.value, f"Show the {tab.value}", hinted=never)
         for number, tab in enumerate(Tab, 1)
     ),
     Key("^p", "palette", "palette", "Search every action and theme", hinted=never),
+    Key("^z", "suspend", "suspend", "Go to the shell; fg comes back", hinted=never),
     Key("?", "help", "help", "Help for the focused pane"),
     Key("q", "leave", "quit", "Quit"),
 )

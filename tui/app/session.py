@@ -44,7 +44,7 @@ class Session:
             self._connection.send(events.SetDryRun(True))
         self._connection.send(intent)
         match intent:
-            case events.TypeText():
+            case events.TypeText() | events.Keep():
                 pass
             case events.SetDryRun(on):
                 self.state = replace(self.state, dry_run=on, notices=())
@@ -76,6 +76,8 @@ class Session:
             return False
         if isinstance(intent, events.Apply | events.Replay | events.Undo):
             return self.state.idle
+        if isinstance(intent, events.Keep):
+            return self.state.proving
         return not (isinstance(intent, events.Cancel) and self.state.idle)
 
     def _open(self, request: Request) -> None:

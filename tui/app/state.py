@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudafix.core.model import events
+from cudafix.core.model.experiment import Searching
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import Attempt, CommandResult, Problem, Report, StepResult
 from cudafix.core.model.plan import Argv, Fix, PackageChange, Risk
 from cudafix.core.model.request import Request
@@ -34,6 +36,7 @@ class Work:
     changes: Mapping[int, tuple[PackageChange, ...]] = field(default_factory=dict)
     output: Path | None = None  # of the last step or replay that started
     replayed: CommandResult | None = None
+    proven: events.FixProven | None = None  # although its replay may still run
     attempt: Attempt | None = None
 
 
@@ -45,7 +48,9 @@ class State:
     replay: events.ReplayStarted | None = None  # while the command runs
     replayed: CommandResult | None = None
     fresh_output: Path | None = None  # of a replay that is not diagnosed yet
+    spotted: tuple[Finding, ...] = ()  # during that replay
     progress: events.Progress | None = None
+    search: Searching | None = None  # the last one
     work: Work | None = None
     question: events.Question | None = None
     notices: tuple[events.Notice, ...] = ()
@@ -53,6 +58,7 @@ class State:
     ended: events.Ended | None = None
     # The rest is the screen's own.
     tab: Tab = Tab.CAUSE
+    search_open: bool = False
     problem_number: int = 0
     fix_number: int = 0
     stopping: bool = False  # Cancel or Quit is sent, and the loop is winding down
@@ -78,6 +84,13 @@ class State:
         return self.request.command or (ran.argv if ran else ())
 
     @property
+    def view(self) -> str:
+        """The first tab follows the work from the cause through a search to the fix."""
+        if self.tab is not Tab.CAUSE:
+            return str(self.tab.value)
+        return "search" if self.search_open else "fix" if self.work else "cause"
+
+    @property
     def error(self) -> str:
         return self.ended.error if self.ended else ""
 
@@ -99,6 +112,19 @@ class State:
         return bool(self.work and self.work.started and not self.work.attempt and not self.ended)
 
     @property
+    def proving(self) -> bool:
+        """The command runs again, and stopping it now would roll the fix back."""
+        return self.fixing and bool(self.replay and self.work and not self.work.proven)
+
+    @property
+    def can_roll_back(self) -> bool:
+        return self.under_way and not (self.work and self.work.proven)
+
+    @property
+    def searching(self) -> bool:
+        return self.busy and bool(self.search and not self.search.ended)
+
+    @property
     def under_way(self) -> bool:
         """Ending the run now would cancel a repair, also between two fixes of --yes."""
         return self.fixing or (self.request.yes and self.busy)
@@ -117,13 +143,21 @@ class State:
         return self.problems[self.problem_number % len(self.problems)] if self.problems else None
 
     @property
+    def kept(self) -> list[Attempt]:
+        """Every fix of this run that is in place, with one that has only just ended."""
+        attempts = list(self.report.attempts) if self.report else []
+        if self.work and self.work.attempt and self.work.attempt not in attempts:
+            attempts.append(self.work.attempt)
+        return [attempt for attempt in attempts if attempt.status.kept]
+
+    @property
     def fix(self) -> Fix | None:
         fixes = self.problem.fixes if self.problem else ()
         return fixes[self.fix_number % len(fixes)] if fixes else None
 
     def why_not_apply(self, fix: Fix) -> str:
         if fix.risk is Risk.MANUAL:
-            return "These steps are yours to take: cudafix never runs them."
+            return "Run these steps yourself: cudafix never runs them."
         return self.report.cannot_apply if self.report else ""
 
 
@@ -138,7 +172,13 @@ def fold(state: State, event: events.Event) -> State:
         case events.ReplayStarted():
             if state.typing and not state.command:  # an interrupted run is being finished
                 state = replace(state, tab=Tab.CAUSE, typing=False)
+            state = replace(state, search=None, search_open=False, spotted=())
             return replace(state, replay=event, fresh_output=event.output)
+        case events.Spotted(finding):
+            others = (seen for seen in state.spotted if seen.cause != finding.cause)
+            return replace(state, spotted=(*others, finding))
+        case Searching():
+            return replace(state, search=event, search_open=True)
         case events.ReplayEnded(result):
             return replace(state, replay=None, replayed=result)
         case events.StepStarted():
@@ -150,8 +190,8 @@ def fold(state: State, event: events.Event) -> State:
             return _with_report(state, report)
         case events.Notice():
             return replace(state, notices=(*state.notices, event))
-        case events.ChooseNext() | events.ApproveStep() | events.ChooseRecovery():
-            return replace(state, question=event, stopping=False)
+        case _ if isinstance(event, events.Question):
+            return replace(state, question=event, stopping=False, search_open=False)
         case events.Answered():
             return replace(state, question=None)
         case events.Ended(report=report, error=error):
@@ -172,6 +212,8 @@ def _with_report(state: State, report: Report) -> State:
         replayed=report.last_replay,
         dry_run=report.dry_run,
         fresh_output=None,
+        spotted=(),
+        search_open=False,
     )
 
 
@@ -193,6 +235,8 @@ def _work_after(work: Work | None, event: events.Event) -> Work | None:
             return replace(work, output=event.output)
         case events.ReplayEnded(result):
             return replace(work, replayed=result)
+        case events.FixProven():
+            return replace(work, proven=event)
         case events.FixEnded(attempt) if attempt.fix != work.fix:  # an earlier one, taken back
             results = dict(enumerate(attempt.steps))
             return Work(attempt.cause, attempt.fix, True, results=results, attempt=attempt)

@@ -4,8 +4,6 @@ import shlex
 import time
 
 from cudafix.core.model.events import (
-    CandidateEnded,
-    CandidateStarted,
     ChangesResolved,
     Event,
     FixEnded,
@@ -16,22 +14,28 @@ from cudafix.core.model.events import (
     ReplayEnded,
     ReplayStarted,
     Reported,
-    SearchEnded,
-    SearchStarted,
     Spotted,
     StepEnded,
     StepStarted,
 )
+from cudafix.core.model.experiment import CandidateStatus, Searching
 from cudafix.core.model.outcome import CommandResult, FixStatus, Report, StepResult, StepStatus
 from cudafix.core.model.plan import Fix
 from cudafix.core.model.units import human_size
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.output_tail import OutputTail
 from cudafix.tui.output.plain_report import print_attempt, print_changes, print_finding, print_step
-from cudafix.tui.output.steps import download_size, progress_count, search_promise
+from cudafix.tui.output.steps import (
+    CANDIDATE_WORDS,
+    NOTHING_CHANGES,
+    download_size,
+    progress_count,
+    round_duration,
+)
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
 _SECONDS_BETWEEN_COUNTS = 2
+_RUNS_AGAIN = "The command runs for real, side effects and all, and runs again after a fix."
 
 
 class PlainProgress:
@@ -42,6 +46,8 @@ class PlainProgress:
         self.any_fix_started = False
         self.proving = False  # its replay runs, and has not proven it yet
         self._tail: OutputTail | None = None
+        self._search: Searching | None = None
+        self._has_replayed = False
         self._started = self._last_output = 0.0
         self._count = ""  # the last Progress, until there is other news
         self._last_counted = ("", 0.0)
@@ -54,6 +60,9 @@ class PlainProgress:
         console, self._count = self.console, ""
         match event:
             case ReplayStarted(argv, output, started, verifying):
+                if not self._has_replayed and not verifying:
+                    console.prose(_RUNS_AGAIN, "note: ", "dim")
+                self._has_replayed = True
                 console.line(shlex.join(argv), "verify $ " if verifying else "$ ", "bold")
                 self.proving = verifying
                 self._follow(OutputTail(output), started)
@@ -71,16 +80,8 @@ class PlainProgress:
                 self.proving = False
                 self._stop_following()
                 console.line(_ending(result), style="dim")
-            case SearchStarted(title, _, budget):
-                console.line()
-                console.prose(f"{title.rstrip('.')}. {search_promise(budget)}", "search: ", "bold")
-            case CandidateStarted(label, _, waiting):
-                console.status(f"    trying {label}" + f" ({waiting} more to try)" * bool(waiting))
-            case CandidateEnded(label, works, reason):
-                word, style = ("works", "bold green") if works else ("fails", "dim")
-                console.prose(": ".join(filter(None, (label, reason))), f"    {word}  ", style)
-            case SearchEnded(found, summary) if not found:
-                console.prose(summary or "Nothing that was tried works.", "search: ", "bold yellow")
+            case Searching():
+                self._show_search(event)
             case Reported(report):
                 self.report = report
             case FixStarted(cause, fix):
@@ -162,6 +163,26 @@ class PlainProgress:
             self.console.line(self._tail.unfinished)
             self._tail.unfinished = ""
             self._last_output = time.time()
+
+    def _show_search(self, search: Searching) -> None:
+        """Each event holds the whole search, of which only the news is printed."""
+        console, before = self.console, self._search
+        self._search = None if search.ended else search
+        if not before:
+            limit = f", for at most {round_duration(search.budget)}" if search.budget else ""
+            console.line()
+            console.prose(f"{search.title}{limit}. {NOTHING_CHANGES}", "search: ", "bold")
+        if search.need and not (before and before.need == search.need):
+            console.prose(search.need, "  need: ", "bold")
+        trying = ""
+        for each in search.candidates:
+            if each.status is CandidateStatus.TRYING:
+                trying = f"trying {each.change}"
+            elif not (before and each in before.candidates):
+                style = "bold green" if each.status is CandidateStatus.WORKS else "dim"
+                text = ": ".join(filter(None, (each.change, each.note)))
+                console.prose(text, f"  {CANDIDATE_WORDS[each.status]:>12}  ", style)
+        console.status("" if search.ended else f"  {trying or search.activity}")
 
     def _show_progress(self, progress: Progress) -> None:
         self._count = f"{progress.label}  {progress_count(progress)}".rstrip()

@@ -21,6 +21,7 @@ from cudafix.core.model.events import (
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.plain_progress import PlainProgress
 from cudafix.tui.output.plain_prompts import Prompts
+from cudafix.tui.output.steps import LONG_WORK_SECONDS
 
 _POLL_SECONDS = 0.03
 
@@ -36,6 +37,7 @@ class PlainSession:
         self.prompts = Prompts(Console(sys.stdout), self._progress)
         self._signals: list[int] = []
         self._ended: Ended | None = None
+        self._last_typed = time.monotonic()
         self._leaving = self._quit_sent = self._deciding = False
 
     def follow(self) -> Ended | None:
@@ -73,6 +75,8 @@ class PlainSession:
             self._leaving = True
         elif question and (intent := self.prompts.ask(question)):
             self._connection.send(intent)
+        if (question or self._ended) and self._console.can_redraw:
+            self._console.write("\a" * (time.monotonic() - self._last_typed > LONG_WORK_SECONDS))
 
     def _listen(self, seconds: float) -> None:
         if not self._asks:
@@ -92,6 +96,7 @@ class PlainSession:
             self._leaving = True
 
     def _on_line(self, typed: str) -> None:
+        self._last_typed = time.monotonic()
         if self._deciding:
             self._deciding = False
             self._leaving = typed.strip().lower().startswith("l")

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from cudafix.core.model.events import Progress
+from cudafix.core.model.experiment import CandidateStatus
 from cudafix.core.model.outcome import Attempt, Report, StepStatus, Verdict
 from cudafix.core.model.plan import (
     Argv,
@@ -21,6 +22,15 @@ from cudafix.core.model.plan import (
 )
 from cudafix.core.model.variables import VariableEdit
 
+LONG_WORK_SECONDS = 20  # after which the user has looked away, and the bell rings
+NOTHING_CHANGES = "Candidates are tried in a throwaway copy: your environment does not change."
+CANDIDATE_WORDS = {
+    CandidateStatus.TRYING: "trying",
+    CandidateStatus.WORKS: "works",
+    CandidateStatus.FURTHER: "gets further",
+    CandidateStatus.FAILS: "fails",
+    CandidateStatus.UNRESOLVABLE: "does not fit",
+}
 _MOST_LINES = 6
 _MOST_COUNTED = 100_000  # a larger total reads better as a share
 
@@ -67,6 +77,10 @@ def progress_count(progress: Progress) -> str:
     return f"{progress.done:,} of {progress.total:,}" if progress.total else ""
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 1:
         return "<1 s"
@@ -76,9 +90,8 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
 
 
-def search_promise(budget: float) -> str:
-    limit = duration(budget).removesuffix(" 00 s")
-    return f"This uses a throwaway copy of your environment, and takes at most {limit}."
+def round_duration(seconds: float) -> str:
+    return duration(seconds).removesuffix(" 00 s")
 
 
 def command_line(argv: Argv, variables: Mapping[str, str] | None = None) -> str:

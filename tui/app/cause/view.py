@@ -7,16 +7,12 @@ from textual.containers import Container
 from textual.widget import Widget
 
 from cudafix.core.model.plan import Fix
-from cudafix.tui.app.cause.options import FixesPane, advice_rows
-from cudafix.tui.app.cause.summary import SummaryPane
-from cudafix.tui.app.drawing.pane import TextPane
+from cudafix.tui.app.cause.panes import FixesPane, SummaryPane, advice_rows
+from cudafix.tui.app.drawing.pane import TextPane, View
 from cudafix.tui.app.drawing.rows import BLANK, Row
 from cudafix.tui.app.drawing.text import MUTED, text
-from cudafix.tui.app.drawing.view import View
-from cudafix.tui.app.fix.risk import risk_label
-from cudafix.tui.app.fix.steps import step_blocks
-from cudafix.tui.app.log.pane import LogPane
-from cudafix.tui.app.log.source import diagnosed_source
+from cudafix.tui.app.fix.steps import risk_label, step_blocks
+from cudafix.tui.app.log.pane import LogPane, diagnosed_source
 from cudafix.tui.app.machine.gpus import GpusPane
 from cudafix.tui.app.machine.stack import StackPane
 from cudafix.tui.app.state import State, Work

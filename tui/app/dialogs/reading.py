@@ -8,7 +8,7 @@ from textual.widget import Widget
 
 from cudafix.core.diagnosis.causes import CAUSES
 from cudafix.core.model.outcome import Problem
-from cudafix.tui.app.dialogs.base import Dialog
+from cudafix.tui.app.dialogs.boxes import Dialog
 from cudafix.tui.app.drawing.pane import SCROLL_KEYS, Pane
 from cudafix.tui.app.drawing.rows import BLANK, Row, Sheet
 from cudafix.tui.app.drawing.text import BAD, INFO, MUTED, STRONG, WARN, strong

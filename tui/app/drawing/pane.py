@@ -1,4 +1,4 @@
-"""Framed regions of a view, each with a heading and its own help."""
+"""Views, and their framed regions, each with a heading and its own help."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,19 @@ from textual.widget import Widget
 
 from cudafix.tui.app.drawing.rows import Row, Rows, Sheet
 from cudafix.tui.app.drawing.text import INFO, Part, strong, text
+from cudafix.tui.app.state import State
+
+
+class View(Widget):
+    """What fills the screen between the header and the keys."""
+
+    def draw(self, state: State) -> None:
+        raise NotImplementedError
+
+    def first_focus(self, state: State) -> Widget:
+        """Where the keyboard goes when the view opens, or when its holder disappears."""
+        raise NotImplementedError
+
 
 SCROLL_KEYS = [
     Binding("down,j", "scroll_down"),

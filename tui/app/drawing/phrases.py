@@ -2,33 +2,17 @@
 
 import os
 import re
-import shlex
-from collections.abc import Mapping
 from pathlib import Path
 
 from textual.content import Content
 
 from cudafix.core.model.fact import Absent, Unknown
 from cudafix.core.model.outcome import CommandResult
-from cudafix.core.model.plan import Argv
 from cudafix.tui.app.drawing.text import BAD, GOOD, INFO, MUTED, WARN, text
 
 _SPINNER = "◐◓◑◒"
 SPINS_A_SECOND = 4
 _UP_TO_SITE_PACKAGES = re.compile(r"""(?<![^\s"'(=])/[^\s"']{1,300}/(?:site|dist)-packages/""")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return "<1 s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60:02} min"
-    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def short_path(words: Path | str) -> str:
@@ -40,11 +24,6 @@ def short_path(words: Path | str) -> str:
 def abridged(words: str) -> str:
     """Without the part of each path that leads to site-packages."""
     return _UP_TO_SITE_PACKAGES.sub("…/", words)
-
-
-def command_line(argv: Argv, variables: Mapping[str, str] | None = None) -> str:
-    settings = [f"{name}={shlex.quote(value)}" for name, value in (variables or {}).items()]
-    return " ".join([*settings, shlex.join(argv)])
 
 
 def why_missing(fact: Absent | Unknown) -> str:

@@ -41,6 +41,10 @@ def chip(label: str, tone: str) -> Content:
     return text((f" {label} ", f"{STRONG} reverse {tone}"))
 
 
+def key_cap(key: str, label: str) -> Content:
+    return text((key, strong(INFO)), f" {label}")
+
+
 def _content(part: Part) -> Content:
     if isinstance(part, Content):
         return part

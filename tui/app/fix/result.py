@@ -2,41 +2,50 @@
 
 from collections.abc import Iterator, Sequence
 
-from cudafix.core.model.outcome import Attempt, FixStatus, Report
-from cudafix.core.model.plan import EditVariables, Install, MakeLinks, WriteFile
-from cudafix.core.model.variables import shell_lines
-from cudafix.tui.app.drawing import phrases
+from cudafix.core.model.outcome import Attempt, FixStatus, Report, Verdict
+from cudafix.core.model.plan import PackageChange
+from cudafix.core.model.variables import VariableEdit, shell_lines
 from cudafix.tui.app.drawing.rows import Row
-from cudafix.tui.app.drawing.text import BAD, CODE, GOOD, MUTED, WARN, Part, strong, text
+from cudafix.tui.app.drawing.text import BAD, CODE, GOOD, MUTED, WARN, Part, key_cap, strong, text
 from cudafix.tui.app.fix.steps import change_rows, variable_rows
-from cudafix.tui.app.frame.key_bar import key_cap
 from cudafix.tui.app.state import State
+from cudafix.tui.output.steps import changed_command, changes_made, command_line, shell_hint
 
 # Heading, glyph and tone.
-VERDICTS = {
+_VERDICTS = {
     FixStatus.FIXED: ("Fixed", "✓", GOOD),
-    FixStatus.PROGRESS: ("One cause down", "✓", GOOD),
-    FixStatus.UNVERIFIED: ("Applied, not yet proven", "✓", WARN),
+    FixStatus.PROGRESS: ("One cause fixed, another found", "!", WARN),
+    FixStatus.UNVERIFIED: ("Applied, not yet proven", "!", WARN),
     FixStatus.DID_NOT_HELP: ("That did not help", "✗", BAD),
     FixStatus.FAILED: ("The fix failed", "✗", BAD),
     FixStatus.CANCELLED: ("Cancelled", "✗", WARN),
     FixStatus.DRY_RUN: ("Dry run", "›", WARN),
 }
+WORKAROUND = "The command still fails as you typed it, and passes as it is shown here"
 _LABEL_WIDTH = 12
 
 
+def verdict_of(state: State, attempt: Attempt) -> tuple[str, str, str]:
+    if attempt.status is FixStatus.FIXED and _is_workaround(state):
+        return "Workaround", "!", WARN
+    return _VERDICTS[attempt.status]
+
+
+def _is_workaround(state: State) -> bool:
+    return bool(state.report and state.report.verdict is Verdict.WORKAROUND)
+
+
 def result_rows(state: State, attempt: Attempt) -> Iterator[Row]:
-    _, glyph, tone = VERDICTS[attempt.status]
+    _, glyph, tone = verdict_of(state, attempt)
     yield Row((_headline(state, attempt), strong(tone)), lead=(f"{glyph} ", strong(tone)))
-    if attempt.status.kept:
-        yield from changed_rows([attempt])
-    elif attempt.rolled_back:
+    if attempt.rolled_back:
         yield labelled("Rolled back", "The environment is as it was before this fix.")
     elif state.report and state.report.rollback_incomplete:
         yield labelled("Rollback", ("Incomplete: run `cudafix undo` to finish it.", strong(BAD)))
+    yield from changed_rows(state.kept)
     if state.report and not state.busy:
-        if attempt.status.kept:
-            yield from aftercare_rows(state, state.report)
+        if state.kept:
+            yield from aftercare_rows(state.report)
         yield from _next_rows(state, attempt)
 
 
@@ -50,13 +59,11 @@ def changed_rows(attempts: Sequence[Attempt]) -> Iterator[Row]:
         yield Row(row.body, text(_label("" if number else "Changed"), row.lead))
 
 
-def aftercare_rows(state: State, report: Report) -> Iterator[Row]:
-    if report.command != state.request.command or report.command_variables:
-        line = phrases.command_line(report.command, report.command_variables)
-        yield labelled("From now on", (line, CODE))
-    if report.variable_edits:
-        shell = ('eval "$(cudafix env)"', CODE)
-        yield labelled("This shell", text(shell, ("  (new shells get it on activation)", MUTED)))
+def aftercare_rows(report: Report) -> Iterator[Row]:
+    if command := changed_command(report):
+        yield labelled("From now on", (command, CODE))
+    if hint := shell_hint(report):
+        yield labelled("Open shells", (hint, CODE))
     if report.run_id:
         later = ("cudafix undo", CODE)
         yield labelled("Undo", text(key_cap("u", "now, or "), later, " at any time"))
@@ -64,7 +71,7 @@ def aftercare_rows(state: State, report: Report) -> Iterator[Row]:
 
 def aftercare_lines(report: Report) -> list[str]:
     """What the user's own shell needs after a fix."""
-    command = phrases.command_line(report.command, report.command_variables)
+    command = command_line(report.command, report.command_variables)
     return [*shell_lines(report.variable_edits), *([command] if report.command else [])]
 
 
@@ -74,21 +81,20 @@ def _label(label: str) -> Part:
 
 def _headline(state: State, attempt: Attempt) -> str:
     command = state.request.verify or state.command
+    if attempt.status is FixStatus.FIXED and _is_workaround(state):
+        return WORKAROUND
     if attempt.status is FixStatus.FIXED and not attempt.reason:
-        return f"{phrases.command_line(command)} now passes" if command else "The fault is gone"
+        return f"{command_line(command)} now passes" if command else "The fault is gone"
     if attempt.status is FixStatus.DRY_RUN:
         return "Nothing was changed. These are the steps that a real run takes."
     return attempt.reason or attempt.fix.plan.title
 
 
 def _changes(attempt: Attempt) -> Iterator[Row]:
-    for step, result in zip(attempt.fix.plan.steps, attempt.steps, strict=False):
-        if isinstance(step, Install):
-            yield from change_rows(result.changes or step.changes, indent="")
-        elif isinstance(step, EditVariables):
-            yield from variable_rows(step.edits, indent="")
-        elif isinstance(step, WriteFile | MakeLinks):
-            yield Row(step.title)
+    changes = list(changes_made(attempt))
+    yield from change_rows([c for c in changes if isinstance(c, PackageChange)], indent="")
+    yield from variable_rows([c for c in changes if isinstance(c, VariableEdit)], indent="")
+    yield from (Row(title) for title in changes if isinstance(title, str))
 
 
 def _next_rows(state: State, attempt: Attempt) -> Iterator[Row]:

@@ -1,12 +1,14 @@
-"""The steps of a fix as rows: their state, exact commands, and what each changes."""
+"""The steps of a fix as rows: their state, their commands, and what each changes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from textual.content import Content
+
 from cudafix.core.model.events import ApproveStep
 from cudafix.core.model.outcome import FixStatus, StepStatus
-from cudafix.core.model.plan import EditVariables, Install, Manual, PackageChange, Risk, Step
+from cudafix.core.model.plan import EditVariables, Fix, Install, PackageChange, Risk, Step
 from cudafix.core.model.units import human_size
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.tui.app.drawing import phrases
@@ -20,11 +22,12 @@ from cudafix.tui.app.drawing.text import (
     STRONG,
     WARN,
     Part,
+    joined,
     strong,
     text,
 )
 from cudafix.tui.app.state import State, Work
-from cudafix.tui.output.script import step_lines
+from cudafix.tui.output.steps import duration, readable_lines
 
 INDENT = " " * 5
 _WAITING = ("○", MUTED)
@@ -34,12 +37,18 @@ _ENDINGS = {
     StepStatus.CANCELLED: ("✗", WARN),
     StepStatus.NOT_RUN: ("-", WARN),
 }
+_PROOFS = {
+    FixStatus.FIXED: _ENDINGS[StepStatus.DONE],
+    FixStatus.PROGRESS: ("!", strong(WARN)),
+    FixStatus.DID_NOT_HELP: _ENDINGS[StepStatus.FAILED],
+}
+_DIFF_TONES = {"+": GOOD, "-": BAD, "@": MUTED}
 _EDITS = {
     Action.SET: ("~ ", GOOD, "="),
     Action.UNSET: ("- ", BAD, "is unset"),
     Action.PREPEND: ("+ ", GOOD, "starts with"),
     Action.APPEND: ("+ ", GOOD, "gains"),
-    Action.REMOVE: ("- ", BAD, "loses"),
+    Action.REMOVE: ("- ", BAD, "drops"),
 }
 
 
@@ -97,11 +106,11 @@ def _title_row(work: Work, index: int, in_hand: bool, now: float) -> Row:
     glyph: Part = ("▶", strong(INFO)) if in_hand else _WAITING
     note = ""
     if work.running and in_hand:
-        glyph, note = phrases.spinner(now), phrases.duration(now - work.running.started)
+        glyph, note = phrases.spinner(now), duration(now - work.running.started)
     elif result := work.results.get(index):
         glyph = _ENDINGS[result.status]
         ran = result.status is not StepStatus.NOT_RUN
-        note = phrases.duration(result.seconds) if ran else "not run"
+        note = duration(result.seconds) if ran else "not run"
     title = (phrases.abridged(work.fix.plan.steps[index].title), STRONG if in_hand else "")
     return Row(title, lead=text(glyph, (f" {index + 1:<2} ", MUTED)), note=(note, MUTED))
 
@@ -111,14 +120,15 @@ def _detail_rows(step: Step, resolved: Sequence[PackageChange] | None) -> Iterat
         yield from change_rows(resolved or step.changes)
     elif isinstance(step, EditVariables):
         yield from variable_rows(step.edits)
-    yield from _command_rows(step)
+    if not isinstance(step, EditVariables):
+        yield from _command_rows(step)
 
 
 def _command_rows(step: Step) -> Iterator[Row]:
-    for number, line in enumerate(step_lines(step)):
-        is_prose = isinstance(step, Manual) and (number > 0 or not step.argv)
-        lead = text(INDENT, ("│ " if is_prose else "$ ", MUTED))
-        yield Row((line, CODE), lead=lead)
+    has_command = bool(getattr(step, "argv", ()) and not getattr(step, "shown", ""))
+    for number, line in enumerate(readable_lines(step)):
+        lead = text(INDENT, ("$ " if has_command and not number else "│ ", MUTED))
+        yield Row((line, _DIFF_TONES.get(line[:1], CODE)), lead=lead)
 
 
 def _proof_row(state: State, work: Work, now: float) -> Row:
@@ -126,13 +136,25 @@ def _proof_row(state: State, work: Work, now: float) -> Row:
     glyph: Part = _WAITING
     note: Part = ""
     if state.replay and work.started:
-        glyph, note = phrases.spinner(now), (phrases.duration(now - state.replay.started), MUTED)
-    elif work.attempt and work.attempt.status.kept:
-        glyph = _ENDINGS[StepStatus.DONE]
-    elif work.attempt and work.attempt.status is FixStatus.DID_NOT_HELP:
-        glyph = _ENDINGS[StepStatus.FAILED]
-    if work.replayed:
+        glyph, note = phrases.spinner(now), (duration(now - state.replay.started), MUTED)
+    elif work.attempt:
+        glyph = _PROOFS.get(work.attempt.status, _WAITING)
+    if work.proven and not (work.attempt and work.attempt.status is not FixStatus.FIXED):
+        glyph, note = _ENDINGS[StepStatus.DONE], ("proven", GOOD)
+    elif work.replayed:
         note = phrases.ending(work.replayed)
     has_command = state.request.verify or state.command
     title = "Then run the command again, to prove it" if has_command else "Then check the machine"
     return Row(title, lead=text(glyph, " " * 4), note=note)
+
+
+_LOOKS = {
+    Risk.SAFE: (GOOD, "can be undone"),
+    Risk.UNSAFE: (WARN, "review with care"),
+    Risk.MANUAL: (INFO, "you run it"),
+}
+
+
+def risk_label(fix: Fix, *, short: bool = False) -> Content:
+    tone, meaning = _LOOKS[fix.risk]
+    return joined((fix.risk.value, strong(tone)), ("" if short else meaning, MUTED))

@@ -9,22 +9,19 @@ from textual.widget import Widget
 
 from cudafix.core.model.outcome import FixStatus
 from cudafix.core.model.plan import Fix, Risk
-from cudafix.tui.app.drawing.pane import TextPane
-from cudafix.tui.app.drawing.phrases import counted
+from cudafix.tui.app.drawing.pane import TextPane, View
 from cudafix.tui.app.drawing.rows import Row
-from cudafix.tui.app.drawing.text import MUTED, STRONG, WARN, strong
-from cudafix.tui.app.drawing.view import View
-from cudafix.tui.app.fix.result import VERDICTS, result_rows
-from cudafix.tui.app.fix.risk import risk_label
-from cudafix.tui.app.fix.steps import step_blocks
-from cudafix.tui.app.log.pane import LogPane
-from cudafix.tui.app.log.source import output_source
+from cudafix.tui.app.drawing.text import GOOD, MUTED, STRONG, WARN, strong
+from cudafix.tui.app.fix.result import result_rows, verdict_of
+from cudafix.tui.app.fix.steps import risk_label, step_blocks
+from cudafix.tui.app.log.pane import LogPane, output_source
 from cudafix.tui.app.state import State, Work
+from cudafix.tui.output.steps import counted
 
 _ABOUT = (
-    "Each step with the exact command that it runs. + is a package added, ~ replaced and "
+    "Each step with its command, or its change to a file. + is a package added, ~ replaced and "
     "- removed.\nNothing runs until you agree, one step at a time or all at once. Before a "
-    "package changes, its files are set aside for undo. A fix that fails, or does not help, is "
+    "package changes, its files are backed up for undo. A fix that fails, or does not help, is "
     "rolled back."
 )
 
@@ -63,14 +60,17 @@ class FixView(View):
 
     def _draw_summary(self, state: State, work: Work) -> None:
         if work.attempt:
-            heading, _, tone = VERDICTS[work.attempt.status]
+            heading, _, tone = verdict_of(state, work.attempt)
             self._summary.head(heading, (work.fix.plan.title, MUTED), tone)
             self._summary.show(result_rows(state, work.attempt))
         else:
             self._summary.head("Applying" if work.started else "Review", risk_label(work.fix))
             title = Row((work.fix.plan.title, STRONG))
             brief = work.started and not state.tall
-            self._summary.show([title] if brief else [title, *_reasons(work.fix)])
+            rows = [title] if brief else [title, *_reasons(work.fix)]
+            if work.proven:
+                rows.append(Row((work.proven.reason, GOOD), lead=("✓ ", strong(GOOD))))
+            self._summary.show(rows)
 
 
 def _reasons(fix: Fix) -> Iterator[Row]:

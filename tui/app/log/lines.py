@@ -12,9 +12,8 @@ from textual.widget import Widget
 from cudafix.core.logs.index import LineIndex
 from cudafix.tui.app.drawing.pane import SCROLL_KEYS
 from cudafix.tui.app.drawing.text import MUTED, text
-from cudafix.tui.app.log.outline import Outline, Stretch
 from cudafix.tui.app.log.painter import Painter, overview
-from cudafix.tui.app.log.window import Place, Window
+from cudafix.tui.app.log.window import Outline, Place, Stretch, Window
 
 _STRIP_WIDTH = 2
 _WHEEL_ROWS = 3

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from textual.content import Content
 
 from cudafix.core.model.finding import Evidence, Role
-from cudafix.tui.app.drawing.phrases import abridged, counted
+from cudafix.tui.app.drawing.phrases import abridged
 from cudafix.tui.app.drawing.text import BAD, INFO, MUTED, WARN, safe, strong
-from cudafix.tui.app.log.outline import Stretch
+from cudafix.tui.app.log.window import Stretch
+from cudafix.tui.output.steps import counted
 
 GLYPHS = {Role.ROOT: "✗", Role.CONSEQUENCE: "↳", Role.HARMLESS: "~"}
 TONES = {Role.ROOT: strong(BAD), Role.CONSEQUENCE: WARN, Role.HARMLESS: INFO}

@@ -1,23 +1,60 @@
 """A log with its heading: follows it while it grows, and moves between its marks and matches."""
 
 from asyncio import to_thread
-from dataclasses import replace
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
 
 from textual import work
 from textual.app import ComposeResult
+from textual.widget import Widget
 
 from cudafix.core.logs.index import LineIndex
 from cudafix.core.model.finding import Evidence, Role
-from cudafix.tui.app.dialogs.line import LineDialog
-from cudafix.tui.app.drawing.pane import Pane
-from cudafix.tui.app.drawing.phrases import counted
+from cudafix.core.model.outcome import LogFile
+from cudafix.tui.app.dialogs.boxes import LineDialog
+from cudafix.tui.app.drawing.pane import Pane, View
 from cudafix.tui.app.drawing.text import INFO, MUTED, WARN, Part, joined
 from cudafix.tui.app.log.lines import LogLines
 from cudafix.tui.app.log.painter import GLYPHS, ROLE_NAMES, TONES
-from cudafix.tui.app.log.source import LogSource
+from cudafix.tui.app.state import State
+from cudafix.tui.output.steps import counted
+
+
+@dataclass(frozen=True)
+class LogSource:
+    files: tuple[LogFile, ...] = ()
+    marks: tuple[Evidence, ...] = ()  # in the order of the files and their lines
+    start: Evidence | None = None  # the line to open at; otherwise the end
+    live: bool = False
+    in_doubt: frozenset[Evidence] = frozenset()  # lines of findings that are not sure
+
+
+def output_source(path: Path | None, live: bool) -> LogSource:
+    return LogSource((LogFile("", path),), live=live) if path else LogSource()
+
+
+def diagnosed_source(state: State) -> LogSource:
+    if state.fresh_output or not state.report:
+        return output_source(state.fresh_output, live=state.replay is not None)
+    diagnosis = state.report.diagnosis
+    overcome = (line for found in diagnosis.findings if found.resolved for line in found.evidence)
+    weakest_first = (
+        *(replace(line, role=Role.HARMLESS) for line in (*diagnosis.harmless, *overcome)),
+        *(line for found in reversed(diagnosis.open_findings) for line in found.evidence[::-1]),
+    )
+    marks = {(line.log, line.line): line for line in weakest_first}
+    evidence = state.problem.finding.evidence if state.problem else ()
+    start = marks.get((evidence[0].log, evidence[0].line)) if evidence else None
+    in_doubt = frozenset(
+        line for found in diagnosis.findings if not found.is_sure for line in found.evidence
+    )
+    in_order = tuple(marks[place] for place in sorted(marks))
+    return LogSource(state.report.logs, in_order, start, in_doubt=in_doubt)
+
 
 _FOLLOW_SECONDS = 0.1
+_MOST_COUNTED = 10_000
 _ABOUT = (
     "The command's output, with the line numbers of the file.\n"
     "✗ is the root cause, ↳ follows from it, and ~ looks alarming but is harmless. "
@@ -34,7 +71,7 @@ class LogPane(Pane):
         self._file_number = 0
         self._reading = False
         self._unread = False
-        self._no_match = False
+        self._matches: list[int] | None = None  # None while they are looked for
 
     def compose(self) -> ComposeResult:
         yield self.lines
@@ -78,7 +115,7 @@ class LogPane(Pane):
     def _search(self, query: str | None) -> None:
         """With no query, the next and previous keys move between marks again."""
         query = query or ""
-        self._no_match = False
+        self._matches = None
         self.lines.restyle(replace(self.lines.painter, query=query))
         self._draw_note()
         if query:
@@ -134,9 +171,9 @@ class LogPane(Pane):
             index.search(painter.query, len(index) if backward else 1, backward=backward),
         )
         found = await to_thread(next, matches, 0)
-        self._no_match = not found
         if found and index is self.lines.index:
             self.lines.go_to(found)
+        self._matches = await to_thread(list, islice(index.search(painter.query), _MOST_COUNTED))
         self._draw_note()
 
     def _mark_beside(self, backward: bool) -> Evidence:
@@ -150,13 +187,33 @@ class LogPane(Pane):
         name = files[self._file_number].name if files[1:] else ""
         self.head(self.title, joined((name, MUTED), *self._whereabouts()))
 
+    def _match_count(self) -> str:
+        matches, current = self._matches, self.lines.painter.current
+        if not matches:
+            return "" if matches is None else "no match"
+        total = f"{len(matches):,}" + "+" * (len(matches) == _MOST_COUNTED)
+        return f"{matches.index(current) + 1:,} of {total}" if current in matches else total
+
     def _whereabouts(self) -> list[Part]:
         painter, marks = self.lines.painter, self._source.marks
         if painter.query:
-            return [(f"/{painter.query}", WARN), "no match" if self._no_match else ""]
+            return [(f"/{painter.query}", WARN), self._match_count()]
         if mark := painter.marks.get(painter.current):
             doubted = mark.role is Role.ROOT and mark in self._source.in_doubt
             role = f"{GLYPHS[mark.role]} {'likeliest line' if doubted else ROLE_NAMES[mark.role]}"
             return [(role, TONES[mark.role]), (f"{marks.index(mark) + 1} of {len(marks)}", MUTED)]
         count = counted(len(self.lines.index), "line") if self.lines.index else ""
         return [("live" if self._source.live else "", INFO), (count, MUTED)]
+
+
+class LogView(View):
+    def compose(self) -> ComposeResult:
+        self._pane = LogPane("Log")
+        self._pane.lines.empty_text = "No log yet. Press : to run a command, or o to open a log."
+        yield self._pane
+
+    def draw(self, state: State) -> None:
+        self._pane.show(diagnosed_source(state))
+
+    def first_focus(self, state: State) -> Widget:
+        return self._pane.lines

@@ -4,8 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.widget import Widget
 
-from cudafix.tui.app.drawing.pane import SCROLL_KEYS, TextPane
-from cudafix.tui.app.drawing.view import View
+from cudafix.tui.app.drawing.pane import SCROLL_KEYS, TextPane, View
 from cudafix.tui.app.machine.gpus import GpusPane
 from cudafix.tui.app.machine.libraries import LibrariesPane
 from cudafix.tui.app.machine.stack import StackPane

@@ -45,8 +45,9 @@ class Launcher(Pane):
 
     def __init__(self) -> None:
         about = (
-            "Type the command that fails, and cudafix runs it to find the cause. A recent command "
-            "is only put in the box: nothing runs until you press enter there.\n"
+            "Type the command that fails. cudafix runs it to find the cause, side effects and all, "
+            "and again after a fix. A recent command is only put in the box: nothing runs until "
+            "you press enter there.\n"
             "The name of a log file, or a pasted log, works here too."
         )
         super().__init__("What fails?", about)

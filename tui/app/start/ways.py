@@ -1,25 +1,57 @@
 """The ways to start over: with another command, log or environment."""
 
+import glob
 import os
+import shutil
+import tempfile
 from asyncio import to_thread
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+
+from textual.suggester import Suggester
 
 from cudafix.core.machine.target import other_environments
 from cudafix.core.model.errors import BadInput
+from cudafix.core.model.events import Replay
+from cudafix.core.model.plan import Argv
 from cudafix.core.model.request import Request
-from cudafix.tui.app.dialogs.paste import PasteDialog
+from cudafix.core.system.folders import make_private, state_folder
+from cudafix.tui.app.dialogs.boxes import Choice, ChoiceDialog, LineDialog, PasteDialog
 from cudafix.tui.app.display import Display
-from cudafix.tui.app.start import pickers, typed
+from cudafix.tui.app.drawing.phrases import short_path
+from cudafix.tui.app.drawing.rows import Row
+from cudafix.tui.app.drawing.text import MUTED, text
 from cudafix.tui.app.state import Tab
+from cudafix.tui.command_line import as_command, is_log, split_line
+from cudafix.tui.output.steps import command_line
+from cudafix.tui.requests import runnable
 
 
 def run_typed(screen: Display, line: str) -> None:
-    _start_over(screen, typed.with_command, line)
+    _start_over(screen, with_command, line)
 
 
 def open_pasted(screen: Display, pasted: str | None) -> None:
-    _start_over(screen, typed.with_pasted_log, pasted)
+    _start_over(screen, with_pasted_log, pasted)
+
+
+async def edit_command(screen: Display) -> None:
+    """The run goes on with the new command, so its fixes stay together for undo."""
+
+    def replay(line: str | None) -> None:
+        if screen.state.ended:
+            run_typed(screen, line or "")
+        elif line and line.strip():
+            try:
+                screen.session.send(Replay(command=_as_argv(line)))
+            except BadInput as error:
+                screen.tell(str(error), warning=True)
+
+    line = command_line(screen.state.command)
+    dialog = LineDialog("Edit the command", ("enter", "run it"), value=line)
+    await screen.app.push_screen(dialog, replay)
 
 
 async def _type_command(screen: Display) -> None:
@@ -27,8 +59,8 @@ async def _type_command(screen: Display) -> None:
 
 
 async def _open_log(screen: Display) -> None:
-    dialog = pickers.path_dialog("Path of the log", screen.state.request.cwd)
-    await screen.app.push_screen(dialog, partial(_start_over, screen, typed.with_log))
+    dialog = path_dialog("Path of the log", screen.state.request.cwd)
+    await screen.app.push_screen(dialog, partial(_start_over, screen, with_log))
 
 
 async def _paste_log(screen: Display) -> None:
@@ -39,15 +71,15 @@ async def _switch_environment(screen: Display) -> None:
     cwd, snapshot = screen.state.request.cwd, screen.state.snapshot
     current = snapshot.prefix if snapshot else None
     pythons = await to_thread(other_environments, os.environ, cwd, current)
-    switch = partial(_start_over, screen, typed.with_python)
+    switch = partial(_start_over, screen, with_python)
 
     def take(chosen: str | None) -> None:
-        if chosen == pickers.ANOTHER:
-            screen.app.push_screen(pickers.path_dialog("Path of the environment", cwd), switch)
+        if chosen == ANOTHER:
+            screen.app.push_screen(path_dialog("Path of the environment", cwd), switch)
         else:
             switch(chosen)
 
-    await screen.app.push_screen(pickers.environment_dialog(current, pythons), take)
+    await screen.app.push_screen(environment_dialog(current, pythons), take)
 
 
 def _start_over(
@@ -70,3 +102,62 @@ WAYS = {
     "paste": _paste_log,
     "environment": _switch_environment,
 }
+
+
+_KEPT_PASTES = 10
+
+
+def with_command(request: Request, line: str) -> Request:
+    """The name of a file that is no program means that log."""
+    if is_log(str(request.cwd / os.path.expanduser(line))) and not shutil.which(line):
+        return with_log(request, line)
+    return replace(request, command=_as_argv(line), logs=(), probe=True)
+
+
+def _as_argv(line: str) -> Argv:
+    return runnable(as_command(split_line(line)))
+
+
+def with_log(request: Request, name: str) -> Request:
+    return replace(request, command=(), logs=(str(request.cwd / os.path.expanduser(name)),))
+
+
+def with_python(request: Request, name: str) -> Request:
+    return replace(request, python=Path(os.path.expanduser(name)), probe=True)
+
+
+def with_pasted_log(request: Request, pasted: str) -> Request:
+    try:
+        folder = make_private(state_folder() / "pasted")
+        for old in sorted(folder.iterdir(), key=os.path.getmtime)[:-_KEPT_PASTES]:
+            old.unlink()
+        with tempfile.NamedTemporaryFile(suffix=".log", prefix="", dir=folder, delete=False) as log:
+            log.writelines(line + b"\n" for line in pasted.encode(errors="replace").splitlines())
+    except OSError as error:
+        raise BadInput(f"The pasted log could not be saved: {error.strerror}") from error
+    return with_log(request, log.name)
+
+
+ANOTHER = ""
+
+
+class _PathSuggester(Suggester):
+    def __init__(self, cwd: Path) -> None:
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._cwd = cwd
+
+    async def get_suggestion(self, value: str) -> str | None:
+        typed = os.path.join(self._cwd, os.path.expanduser(value))
+        found = min(filter(str.isprintable, glob.glob(glob.escape(typed) + "*")), default="")
+        return value + found[len(typed) :] + "/" * os.path.isdir(found) if found else None
+
+
+def path_dialog(heading: str, cwd: Path) -> LineDialog:
+    return LineDialog(heading, ("enter", "open"), ("→", "complete"), suggester=_PathSuggester(cwd))
+
+
+def environment_dialog(current: Path | None, pythons: Sequence[Path]) -> ChoiceDialog[str]:
+    now = text(("Now: ", MUTED), short_path(current) if current else "none")
+    choices = [Choice("", short_path(python.parent.parent), str(python)) for python in pythons]
+    another = Choice("", "Another: type its path…", ANOTHER)
+    return ChoiceDialog("Switch environment", [Row(now)], *choices, another)

@@ -1,5 +1,9 @@
 """The top lines: the machine at a glance, the command, and the tabs."""
 
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from textual.content import Content
 from textual.style import Style
 
@@ -20,11 +24,16 @@ from cudafix.tui.app.drawing.text import (
     text,
 )
 from cudafix.tui.app.state import State, Tab
+from cudafix.tui.output.steps import command_line, counted, duration
+
+if TYPE_CHECKING:  # loaded after the app's first frame
+    from cudafix.core.model.snapshot import Snapshot
 
 _VERDICTS = {
     Verdict.HEALTHY: ("✓ healthy", GOOD),
     Verdict.FIXED: ("✓ fixed", GOOD),
     Verdict.FAILING: ("✗ failing", BAD),
+    Verdict.WORKAROUND: ("! workaround", WARN),
 }
 
 
@@ -34,26 +43,31 @@ def banner_row(state: State) -> Row:
 
 
 def subject_rows(state: State, now: float) -> list[Row]:
-    target = known(state.snapshot.target) if state.snapshot else None
-    where = f"{target.kind.value} {target.prefix.name}" if target else ""
+    target = known(state.snapshot.target) if state.snapshot and state.snapshot.probed else None
+    where = _environment(target.kind.value, target.prefix) if target else ""
     return [
         Row(_subject(state), note=joined(*_timing(state, now), (where, MUTED)), max_lines=1),
         Row(text(*(_tab(tab, state) for tab in Tab)), note=_verdict(state), max_lines=1),
     ]
 
 
+def _environment(kind: str, prefix: Path) -> str:
+    """A folder that is just called `venv` is known by its project."""
+    if prefix.name.lstrip(".") in ("venv", "env"):
+        return f"{prefix.parent.name}/{prefix.name}"
+    return "system Python" if kind == "system" else f"{kind} {prefix.name}"
+
+
 def _machine(state: State) -> Content:
     if state.snapshot is None:
         return text(("reading the machine…", MUTED))
-    from cudafix.tui.app.frame.glance import glance
-
-    return glance(state.snapshot)
+    return _glance(state.snapshot)
 
 
 def _subject(state: State) -> Content:
     if state.command:
         variables = state.report.command_variables if state.report else {}
-        return text((" $ ", INFO), (phrases.command_line(state.command, variables), STRONG))
+        return text((" $ ", INFO), (command_line(state.command, variables), STRONG))
     if state.request.logs:
         logs = [log.name for log in state.report.logs] if state.report else state.request.logs
         return text((" log ", INFO), (", ".join(map(phrases.short_path, logs)), STRONG))
@@ -62,15 +76,15 @@ def _subject(state: State) -> Content:
 
 def _timing(state: State, now: float) -> list[Part]:
     if state.replay:
-        return [("running", INFO), (phrases.duration(now - state.replay.started), MUTED)]
+        return [("running", INFO), (duration(now - state.replay.started), MUTED)]
     if state.replayed:
-        return [phrases.ending(state.replayed), (phrases.duration(state.replayed.seconds), MUTED)]
+        return [phrases.ending(state.replayed), (duration(state.replayed.seconds), MUTED)]
     return []
 
 
 def _tab(tab: Tab, state: State) -> Content:
     number = list(Tab).index(tab) + 1
-    name = "Fix" if tab is Tab.CAUSE and state.work else tab.value.title()
+    name = replace(state, tab=tab).view.title()
     if tab is state.tab:
         label = chip(f"{number} {name}", INFO)
     else:
@@ -83,3 +97,28 @@ def _verdict(state: State) -> Part:
         return ""
     words, tone = _VERDICTS[state.report.verdict]
     return words, f"{STRONG} {tone}"
+
+
+def _glance(snapshot: "Snapshot") -> Content:
+    driver, torch = known(snapshot.hardware.driver), known(snapshot.torch)
+    return joined(
+        ("" if snapshot.probed else "from the log", WARN),
+        _gpus(snapshot),
+        f"driver {driver.version.split('.')[0]} (CUDA {driver.cuda})" if driver else "",
+        f"torch {torch.version}+{torch.variant}".rstrip("+") if torch else "",
+    )
+
+
+def _gpus(snapshot: "Snapshot") -> str:
+    from cudafix.core.model.snapshot import NvmlState
+
+    hardware = snapshot.hardware
+    if hardware.gpus:
+        names = {gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ") for gpu in hardware.gpus}
+        name = names.pop() if len(names) == 1 else "mixed GPUs"
+        return f"{len(hardware.gpus)}× {name}" if hardware.gpus[1:] else name
+    if hardware.pci_cards:
+        return f"{counted(len(hardware.pci_cards), 'GPU')} with no working driver"
+    if hardware.nvml in (NvmlState.WORKING, NvmlState.LIBRARY_MISSING):
+        return "no GPU"
+    return "GPU unknown"
