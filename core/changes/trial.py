@@ -133,7 +133,7 @@ class Trial:
         timeout: float = 600,
     ) -> Captured:
         """Paths in the output are those of the real environment."""
-        done = capture(*self.command(argv, variables), timeout, cwd or self._cwd)
+        done = capture(*self.command(argv, variables), timeout, cwd or self._cwd, self._control)
         return replace(
             done, stdout=self.real_paths(done.stdout), stderr=self.real_paths(done.stderr)
         )

@@ -1,1 +1,1 @@
-"""From a traceback to candidate versions that may repair it. It reads, and changes nothing."""
+"""Finding by experiment the releases that make a failure go away."""
