@@ -1,84 +1,185 @@
-"""Taking secrets, and the names of people and machines, out of text."""
+"""Taking secrets out of text.
 
+A secret is recognised by its name, its place or its shape. Its value is then remembered for the
+life of the process, and hidden wherever else it appears.
+"""
+
+import mmap
+import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 HIDDEN = "****"
 
-_SECRET_NAME = r"(?:token|secret|password|passwd|(?:api|access|secret|private)[_-]?key)"
-# The group `secret` is what gets hidden. Every repeat is bounded or ends the pattern, because
-# a line of a log can be megabytes long.
-_SECRETS = (
-    # A password may hold a raw @, so the last one before the path ends it.
-    r"://[^\s/:]{0,200}:(?P<secret>[^\s/]{1,2000})@",
-    r"(?<!ssh)://(?!git@)(?P<secret>[^\s/:@]{1,2000})@",
-    r"(?i)[?&](?:[\w-]{0,30}(?:signature|token|credential|key|secret)|sig|auth|jwt)="
-    r"(?P<secret>[^\s&#'\"<>]+)",
-    r"/t/(?P<secret>[A-Za-z0-9]{2}-[A-Za-z0-9-]{20,})(?=/)",  # a conda channel's token
-    r"(?i)authorization['\"]?[:=] ?['\"]?(?:bearer|basic|token) (?P<secret>[^\s'\"]+)",
-    r"Bearer (?P<secret>[\w.~+/=-]{16,})",
-    r"(?P<secret>(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{20,}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}"
-    r"|gl(?:pat|dt|cbt)-[\w-]{16,}|pypi-Ag[\w-]{20,}|sk-[\w-]{20,}|nvapi-[\w-]{20,}|wandb_v1_\w{20,}"
-    r"|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|ya29\.[\w-]{20,}"
-    r"|eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]*))",
-    r"(?:_(?:TOKEN|KEY|PASS|PAT|SECRET)|TOKEN)=['\"]?(?P<secret>(?![$<])[^\s'\"]+)",
-    # Not a tokenizer's pad_token, nor a compiler's "before 'x' token: ...".
-    r"(?i)(?:password|passwd|passphrase|secret|(?:api|access|secret|private)[_-]?key"
-    r"|(?:hf|hub|auth|access|api|refresh|session|github)[_-]token)"
-    r"(?:['\"]?[:=] ?['\"]|=|: (?=\S{0,40}\d))"
-    r"(?P<secret>(?!(?:None|True|False|null)\b|[$<])[^\s'\"]+)",
-    r"(?i)token['\"]?[:=] ?['\"]?(?P<secret>(?=[\w.-]{0,40}\d)[\w.+/=-]{16,})",
-    rf"(?i)--(?:(?:hf|hub|auth|access|api|wandb|github)[_-])?{_SECRET_NAME}[ =]['\"]?"
-    r"(?P<secret>(?![-$<])[^\s'\"]+)",
+_ENDING = r"(?:key|token|secret|password|passwd|passphrase|credentials?|[_-]pass|[_-]pat|[_-]pwd)"
+# These hold a secret whatever it looks like. A `pad_token` or a `sort_key` seldom does.
+_SURE_ENDING = (
+    r"(?:password|passwd|passphrase|secret|(?:api|access|secret|private|license|wandb)[_-]?key"
+    r"|(?:hf|hub|auth|access|api|refresh|session|github|bearer)[_-]?token)"
 )
-_SECRET_PATTERNS = tuple(map(re.compile, _SECRETS))
+_NOT_A_VALUE = r"(?!(?:None|True|False|null)\b|[$<{*]|\[\w+\])"
+_VALUE = r"(?P<secret>(?<=')[^'\n]{1,500}(?=')|(?<=\")[^\"\n]{1,500}(?=\")|[^\s'\"]+)"
+_RANDOM = r"(?=[\w+/=-]{0,40}\d)(?=[\w+/=-]{0,40}[A-Za-z])"
+_ASSIGNED = r"(?:\\?['\"]\]?)?(?:: ?\w+ ?=| ?[:=]) ?"  # x = , "x": , env["x"] = , x: str =
+_NEXT_WORD = r"(?:=|\\?['\"]?,? {1,3})\\?['\"]?"  # also in a list, as CalledProcessError prints it
 
-_HOME_FOLDER = re.compile(r"(/home\d?/|/Users/|\\Users\\{1,2})[^\s/\\:'\"]+")
-_PROMPT = re.compile(
-    r"(?<![\w.-])[a-z_][\w.-]{0,31}@[A-Za-z0-9][\w.-]{0,63}(?=:[~/]| \S{1,200}\][$#])"
+
+class _Rule(NamedTuple):
+    clues: tuple[str, ...]  # in lower case; most text has none, and is spared the pattern
+    pattern: str  # the group `secret` is hidden
+
+
+_NAMES = ("key", "token", "secret", "pass", "credential", "_pat", "-pat", "pwd")
+# Every repeat is bounded or ends the pattern, because a line of a log can be megabytes long.
+_RULES = (
+    # A password may hold a raw @, so the last one before the path ends it.
+    _Rule(("@",), r"://[^\s/:]{0,200}:(?P<secret>(?![$*])[^\s/]{1,2000})@"),
+    _Rule(("@",), r"(?<!ssh)://(?!git@)(?P<secret>(?![$*])[^\s/:@]{1,2000})@"),
+    _Rule(
+        (*_NAMES, "sig", "auth=", "jwt="),
+        rf"(?i)[?&](?:[\w-]{{0,30}}(?:signature|{_ENDING})|sig|auth|jwt)="
+        r"(?P<secret>[^\s&#'\"<>]+)",
+    ),
+    _Rule(("/t/",), r"/t/(?P<secret>[A-Za-z0-9]{2}-[A-Za-z0-9-]{20,})(?=/)"),  # a conda channel's
+    _Rule(
+        ("authorization",),
+        r"(?i)authorization['\"]?[:=] ?['\"]?(?:bearer|basic|token) (?P<secret>(?![${])[^\s'\"]+)",
+    ),
+    _Rule(("bearer ",), r"Bearer (?P<secret>[\w.~+/=-]{16,})"),
+    _Rule(
+        (
+            *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "gldt-", "glcbt-"),
+            *("pypi-", "sk-", "nvapi-", "wandb_v1", "xox", "akia", "asia", "aiza", "ya29.", "eyj"),
+        ),
+        r"(?P<secret>(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{20,}|gh[pousr]_[A-Za-z0-9]{20,}"
+        r"|github_pat_\w{20,}|gl(?:pat|dt|cbt)-[\w-]{16,}|pypi-Ag[\w-]{20,}|sk-[\w-]{20,}"
+        r"|nvapi-[\w-]{20,}|wandb_v1_\w{20,}|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
+        r"|AIza[\w-]{35}|ya29\.[\w-]{20,}|eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]*))",
+    ),
+    _Rule(("private key-",), r"PRIVATE KEY-----\s*(?P<secret>[\sA-Za-z0-9+/=\\]{40,})"),
+    _Rule(
+        _NAMES,
+        rf"(?<![\w-])--?(?i:[\w-]{{0,60}}{_ENDING}){_NEXT_WORD}(?![-'\"]){_NOT_A_VALUE}{_VALUE}",
+    ),
+    _Rule(
+        ("-u", "login", "sshpass"),
+        rf"(?<![\w-])(?:(?:-u|--user|--proxy-user){_NEXT_WORD}[^\s:'\"$]{{1,200}}:(?!\d{{1,6}}\b)"
+        rf"|(?:(?:login|upload)\b[^\n]{{0,200}}? |sshpass )-p{_NEXT_WORD}"
+        rf"|wandb login (?!-)){_NOT_A_VALUE}{_VALUE}",
+    ),
+    _Rule(
+        _NAMES,
+        rf"(?:{_ENDING.upper()}(?:=['\"]?|{_ASSIGNED}['\"])"
+        # Not a compiler's "before 'x' token: ...".
+        rf"|(?i:{_SURE_ENDING})(?:{_ASSIGNED}\\?['\"]|=|: (?=\S{{0,40}}\d))"
+        rf"|(?i:[_-](?:key|token)){_ASSIGNED}\\?['\"](?=[\w.+/=-]{{8,500}}\\?['\"]))"
+        rf"(?!['\"]){_NOT_A_VALUE}{_VALUE}",
+    ),
+    _Rule(
+        _NAMES,
+        rf"(?i:{_ENDING}){_ASSIGNED}\\?['\"]?(?P<secret>{_RANDOM}[\w+/=-]{{12,}}[\w.+/=-]*)",
+    ),
 )
-_LOGGED_HOST = re.compile(
-    r"(\bhost +: |\bHostname: |\[?(?=\S{1,64}:\d+:\d+ \[\d+\] .{0,80}NCCL))[\w.-]+"
-)
-_PRIVATE_ADDRESS = re.compile(
-    r"(?<![\w.=/-])(?:10\.\d{1,3}|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.\d{1,3}\.\d{1,3}(?=[:<]\d)"
-)
-# These name nobody, and are ordinary words of a log.
-_COMMON_NAMES = frozenset({"", "root", "user", "ubuntu", "localhost", "cuda", "gpu", "python"})
+_SECRET_VARIABLE = re.compile(rf"(?i){_ENDING}$")
+_SHORTEST = 4
+_NO_WORD = 12  # a value this long is hidden even inside a longer word
+_MOST_REMEMBERED = 200
+
+_known: set[str] = set()
 
 
 def redact(text: str) -> str:
-    """Hide tokens, keys and URL passwords."""
-    for pattern in _SECRET_PATTERNS:
-        text = pattern.sub(_hide, text)
-    return text
+    """Hide tokens, keys and passwords."""
+    _remember_own_secrets()
+    return _without_known(_by_rules(text, sure=False))
 
 
 def redact_words(command: Sequence[str]) -> tuple[str, ...]:
-    """A secret may be known only by the option before it."""
-    words = []
-    for previous, word in zip(("", *command), command, strict=False):
-        hidden = redact(f"{previous} {word}").removeprefix(f"{previous} ")
-        words.append(hidden if redact(previous) == previous else redact(word))
-    return tuple(words)
+    """A secret may be known only by the words before it."""
+    _remember_own_secrets()
+    return tuple(map(_without_known, _words_by_rules(command)))
 
 
-def anonymize(text: str, users: Iterable[str] = (), hosts: Iterable[str] = ()) -> str:
-    """Also hide the given names, and those that stand in home folders, prompts and NCCL's lines."""
-    text = _HOME_FOLDER.sub(r"\1USER", redact(text))
-    text = _PROMPT.sub("USER@HOST", text)
-    text = _LOGGED_HOST.sub(r"\1HOST", text)
-    text = _PRIVATE_ADDRESS.sub("HOST", text)
-    host_names = {name for host in hosts for name in (host, host.partition(".")[0])}
-    return _replace_words(_replace_words(text, host_names, "HOST"), set(users), "USER")
+def erase_secrets(path: Path) -> None:
+    """Overwrites the remembered values in saved output, which a later process could not tell."""
+    _remember_own_secrets()
+    if _known and path.stat().st_size:
+        with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+            for value in sorted(_known, key=len, reverse=True):
+                if data.find(os.fsencode(value)) >= 0:
+                    for found in list(re.finditer(os.fsencode(_pattern_of(value)), data)):
+                        data[found.start() : found.end()] = b"*" * len(found[0])
 
 
-def _hide(match: re.Match[str]) -> str:
-    start, end = match.span("secret")
-    return match.string[match.start() : start] + HIDDEN + match.string[end : match.end()]
+def _words_by_rules(command: Sequence[str]) -> list[str]:
+    words: list[str] = []
+    for word in command:
+        # Quoted, so that a password with a space in it is one value.
+        name = re.match(r"[\w-]+=|", word)
+        start = name.end() if name else 0
+        before = f'{" ".join(words[-6:])} {word[:start]}"'
+        line = _by_rules(before + word[start:].replace('"', "x") + '"', sure=False)
+        kept = line.removeprefix(before).removesuffix(f'{HIDDEN}"')
+        if line == f'{before}{kept}{HIDDEN}"' and word.startswith(kept, start):
+            start += len(kept)
+            _remember(word[start:], sure=True)
+            word = word[:start] + HIDDEN
+        words.append(_by_rules(word, sure=True))
+    return words
 
 
-def _replace_words(text: str, names: set[str], replacement: str) -> str:
-    for name in sorted(names - _COMMON_NAMES, key=len, reverse=True):
-        text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", replacement, text)
+def _by_rules(text: str, sure: bool) -> str:
+    def hide(match: re.Match[str]) -> str:
+        _remember(match["secret"], sure or "://" in match[0])
+        start, end = match.span("secret")
+        return match.string[match.start() : start] + HIDDEN + match.string[end : match.end()]
+
+    lowered = text.lower()
+    for rule in _RULES:
+        if any(clue in lowered for clue in rule.clues):
+            text = re.sub(rule.pattern, hide, text)
     return text
+
+
+@cache
+def _remember_own_secrets() -> None:
+    for name, value in os.environ.items():
+        if _SECRET_VARIABLE.search(name):
+            _remember(value, sure=True)
+        elif "@" in value:  # a proxy may be written with no scheme
+            _by_rules(
+                value if "://" in value or "PROXY" not in name.upper() else f"://{value}", True
+            )
+    _words_by_rules(sys.argv)
+
+
+def _remember(value: str, sure: bool) -> None:
+    """Quoted source says `password=password`, and `--sort-key loss` hides no other `loss`."""
+    looks_random = len(value) >= 8 and re.search(r"\d", value) and re.search("[A-Za-z]", value)
+    is_word = value.isalpha() and value.islower() and len(value) < 6 or value.lower() == "false"
+    if len(value) < _SHORTEST or is_word or not (sure or looks_random) or HIDDEN in value:
+        return
+    if len(_known) < _MOST_REMEMBERED and not os.path.exists(value):
+        _known.update(_spellings(value))
+
+
+def _spellings(value: str) -> Iterable[str]:
+    return value, unquote(value), quote(value, safe="", errors="replace"), repr(value)[1:-1]
+
+
+def _without_known(text: str) -> str:
+    for value in sorted([value for value in tuple(_known) if value in text], key=len, reverse=True):
+        text = re.sub(_pattern_of(value), HIDDEN, text)
+    return text
+
+
+def _pattern_of(value: str) -> str:
+    """A short one is hidden only as a word of its own, and not as a part of a path or a version."""
+    if len(value) >= _NO_WORD or not (value.isalpha() or value.isdigit()):
+        return re.escape(value)
+    return rf"(?<![\w./-]){re.escape(value)}(?![\w/-]|\.\w)"

@@ -109,7 +109,7 @@ def test_a_repair_from_dry_run_to_undo(demo):
     status, report = cudafix_json("--yes", "--", *demo.command)
     assert (status, report["verdict"], report["findings"][0]["resolved"]) == (0, "fixed", True)
     assert environment.new_shell("python train.py").returncode == 0
-    assert subprocess.run(demo.command, capture_output=True).returncode == 1
+    assert subprocess.run(demo.command, capture_output=True).returncode == 0
     assert cudafix("run", "--", *demo.command).returncode == 0
     assert cudafix("run", "--", "sh", "-c", "exit 42").returncode == 42
     subprocess.run(["sh", "-c", 'eval "$("$0" env)" && python train.py', CUDAFIX], check=True)

@@ -13,7 +13,7 @@ from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import Problem, Report
 from cudafix.core.model.snapshot import Snapshot
-from cudafix.core.system.redact import anonymize
+from cudafix.core.system.anonymize import anonymize
 
 _ALSO_ASKED_FOR = frozenset({"transformers", "setuptools", "pip", "ninja"})
 # Not PATH, proxies or index addresses: they name a company's machines and rarely explain a fault.
@@ -21,6 +21,11 @@ _VARIABLES = re.compile(
     r"(LD|CUDA|NVCC|TORCH|PYTORCH|BNB)_|NCCL_\w*(DISABLE|IFNAME)$|(CC|CXX|CPATH|MAX_JOBS)$"
     r"|\w+_(SKIP_CUDA_BUILD|FORCE_BUILD)$"
 )
+_FOOTER = (
+    "<sub>Written by `cudafix report`, which replaced the secrets, names, addresses and folders "
+    "that it recognised. It can miss some, so read this before you post it.</sub>"
+)
+_PROSE = re.compile("\n\x02 ([^\x03]*) \x03\n")
 _MOST_LINES = 12
 _MOST_RUNS = 5
 
@@ -29,9 +34,10 @@ def markdown_report(report: Report, runs: Sequence[RunRecord] = ()) -> str:
     blocks = [*_command(report), *_findings(report), *_tried(report, runs)]
     if report.snapshot:
         blocks += _machine(report.snapshot, [problem.finding for problem in report.problems])
-    blocks.append("<sub>Written by `cudafix report`. Names and secrets were removed.</sub>")
+    blocks.append(_FOOTER)
     text = "\n\n".join(filter(None, blocks)) + "\n"
-    return anonymize(text, user_names(report.snapshot), host_names(report.snapshot))
+    text = anonymize(text, user_names(report.snapshot), host_names(report.snapshot))
+    return _PROSE.sub(lambda prose: re.sub(r"[\\`*\[\]<>|#~&]", r"\\\g<0>", prose[1]), text)
 
 
 def _command(report: Report) -> Iterator[str]:
@@ -132,10 +138,8 @@ def _fenced(lines: Iterable[str]) -> str:
 
 
 def _escaped(text: str) -> str:
-    """No link, image, tag or table cell can come from a log.
+    """Marks text in which no link, image, tag or table cell may come from a log.
 
-    Secrets go first, since a backslash would hide one from its pattern. Underscores are left as
-    they are, so that a name which holds one is still found afterwards.
+    The backslashes go in last, since one would hide a secret or a name from its pattern.
     """
-    words = " ".join(anonymize(printable(text)).split())
-    return re.sub(r"([\\`*\[\]<>|#~&])", r"\\\1", words)
+    return f"\n\x02 {' '.join(printable(text).split())} \x03\n"
