@@ -12,7 +12,7 @@ from cudafix.core.diagnosis.match import Match
 from cudafix.core.diagnosis.matching import find_matches
 from cudafix.core.diagnosis.ranking import Suspect, likeliest_error, rank
 from cudafix.core.diagnosis.reading import refined
-from cudafix.core.diagnosis.recovery import FAILURES, Recovery
+from cudafix.core.diagnosis.recovery import FAILURES, Recovery, without_finished_tracebacks
 from cudafix.core.diagnosis.signatures import Kind
 from cudafix.core.diagnosis.stack import (
     completed,
@@ -46,10 +46,11 @@ def diagnose(
     logs: Sequence[LogFile], snapshot: Snapshot | None, exit_status: int | None, emit: Emit
 ) -> Diagnosis:
     """`exit_status` is None for a saved log, and is given for a replay on this machine."""
-    matches = _without_finished_tracebacks(find_matches(logs, emit))
+    matches = find_matches(logs, emit)
     recoveries = [
         Recovery([c for c in matches if c.log == log], exit_status) for log in range(len(logs))
     ]
+    matches = without_finished_tracebacks(matches)
     troubles = [match for match in matches if match.signature.cause or match.kind in FAILURES]
     passed = {match for match in troubles if recoveries[match.log].got_past(match)}
     remaining = [match for match in troubles if match not in passed]
@@ -80,14 +81,6 @@ def diagnose(
     findings += [replace(finding_of(suspect, stack), resolved=True) for suspect in resolved]
     harmless = _harmless(matches, set(remaining), [*suspects, *resolved])
     return Diagnosis(tuple(findings), harmless, logged, elsewhere)
-
-
-def _without_finished_tracebacks(matches: Sequence[Match]) -> list[Match]:
-    """A traceback is a match only when it is cut off: otherwise its last line speaks for it."""
-    endings = {
-        match.log: match.offset for match in matches if match.raised or match.kind is Kind.GENERIC
-    }
-    return [c for c in matches if c.kind is not Kind.TRACEBACK or c.offset > endings.get(c.log, -1)]
 
 
 def _focus(matches: Sequence[Match]) -> Match | None:

@@ -23,6 +23,7 @@ from cudafix.core.model.events import Emit
 from cudafix.core.model.outcome import LogFile
 
 _KEPT_AT_EACH_END = 100
+_LONGEST_LINE = 200
 _UNNAMED = (Kind.GENERIC, Kind.ALARM)
 # What may stand between "ERROR" and the summary that it introduces.
 _FILLER = re.compile(r"\W*(?:\w*error\W*)?", re.IGNORECASE)
@@ -68,6 +69,7 @@ def _matches_in(passage: Passage, log: int) -> list[Match]:
         for (signature, pattern), hits in hits_of.items()
         for match in _both_ends(list(_matches_of(signature, pattern, hits, passage, log)))
         if not signature.near or compiled(signature.near).search(match.context)
+        if not signature.alone or _stands_alone(match)
     ]
     matches = _without_overlaps(matched, len(passage.text))
     for match in matches:
@@ -90,6 +92,12 @@ def _matches_of(
                 yield Match(
                     signature, pattern, signature.kind, fields, log, passage, *span, repeats
                 )
+
+
+def _stands_alone(match: Match) -> bool:
+    start, end = match.passage.line_span(match.start)
+    breaks_are_lost = "\n" not in match.passage.lined and match.start > _LONGEST_LINE
+    return match.end == end and (match.start == start or breaks_are_lost)
 
 
 def _both_ends(matches: list[Match]) -> list[Match]:

@@ -1,5 +1,6 @@
 """How a run went: which failures it got past, and which packages failed to build."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
@@ -20,6 +21,13 @@ _PAST_AN_EXCEPTION = 10
 # The other ranks go on for a moment after one has died, but not for this long.
 _PAST_ANYTHING = 50
 _NEAR_A_FALLBACK = 4000
+_LONGEST_TRACEBACK = 100_000
+# A caught exception's traceback starts at its `try`. An uncaught one starts where the program does.
+_FROM_THE_TOP = re.compile(
+    r': File "(?:(?!-packages)[^"])+", line \d+, in (?:<module>|_run_module_as_main)'
+)
+_ANNOUNCED = re.compile(r"(?:ignoring|skipping|falling back|continuing|optional)[^\n]*\n\Z", re.I)
+_STARTED_AGAIN = re.compile(r"\b(?:restart|retry|resum|requeu)(?:ing|ed)\b|will restart", re.I)
 
 
 def is_about_installing(match: Match) -> bool:
@@ -32,6 +40,8 @@ class Recovery:
 
     def __init__(self, matches: Sequence[Match], exit_status: int | None) -> None:
         self._exit_status = exit_status
+        self._crashes = self._find_crashes(matches)
+        matches = without_finished_tracebacks(matches)
         self._signs = [match for match in matches if match.kind in _WEIGHTS]
         self._totals = [0, *accumulate(_WEIGHTS[c.kind] * c.repeats for c in self._signs)]
         self._successes = [match for match in matches if match.kind is Kind.SUCCESS]
@@ -59,14 +69,42 @@ class Recovery:
         if match.has_trait("leaves-only-the-cpu") and match.kind is not Kind.HINT:
             # An install needs no GPU, and may be the very repair.
             return bool(self._successes) and self._successes[-1].offset > match.offset
-        if self._exit_status == 0:
-            return True
         is_lasting = match.kind is Kind.ERROR and not match.has_trait("transient")
         needed = _PAST_AN_EXCEPTION if match.raised or is_lasting else _PAST_A_MESSAGE
+        if self._led_to_crash(match, needed):
+            return False
+        if self._exit_status == 0:
+            return True
         return (
             self._life_after(match) >= needed
             or self._life_between(match.offset, None) >= _PAST_ANYTHING
             or self._ends_installed(match)
+        )
+
+    @staticmethod
+    def _find_crashes(matches: Sequence[Match]) -> list[int]:
+        """Where a process died. Only an install or a restart further down makes up for that."""
+        crashes: list[int] = []
+        uncaught_until = -1
+        for match in matches:
+            if match.kind is Kind.SUCCESS:
+                crashes.clear()
+            elif match.kind is Kind.TRACEBACK and "recent call last" in match.message:
+                uncaught_until = match.offset + _LONGEST_TRACEBACK if _is_uncaught(match) else -1
+            elif match.kind in (*ROOTS, Kind.SYMPTOM, Kind.WRAPPER):
+                is_fatal = match.offset < uncaught_until or match.signature.fatal
+                if is_fatal and not _STARTED_AGAIN.search(match.after()):
+                    crashes.append(match.offset)
+                uncaught_until = -1
+        return crashes
+
+    def _led_to_crash(self, match: Match, life_needed: int) -> bool:
+        """Neither status 0, nor buffered lines, nor a later stage that ran erases a crash."""
+        index = bisect_left(self._crashes, match.offset)
+        return any(
+            self._life_between(match.offset, crash) < life_needed
+            and not self._ends_installed(match)
+            for crash in self._crashes[index : index + 1]
         )
 
     def _installed_later(self, match: Match) -> bool:
@@ -104,6 +142,17 @@ class Recovery:
         success = self._successes[-1].offset
         is_last_word = success > self._last_failure and not self._exit_status
         return success > match.offset and (is_last_word or success < self._last_root)
+
+
+def without_finished_tracebacks(matches: Sequence[Match]) -> list[Match]:
+    """A traceback is a match only when it is cut off: otherwise its last line speaks for it."""
+    endings = {m.log: m.offset for m in matches if m.raised or m.kind is Kind.GENERIC}
+    return [m for m in matches if m.kind is not Kind.TRACEBACK or m.offset > endings.get(m.log, -1)]
+
+
+def _is_uncaught(traceback: Match) -> bool:
+    above = traceback.passage.lined[max(traceback.start - 200, 0) : traceback.start]
+    return bool(_FROM_THE_TOP.match(traceback.after(400))) and not _ANNOUNCED.search(above)
 
 
 def _last_offset(matches: Sequence[Match], kinds: Sequence[Kind]) -> int:

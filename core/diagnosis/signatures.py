@@ -74,6 +74,8 @@ class Signature(msgspec.Struct, forbid_unknown_fields=True, eq=False):
     explains: str = ""  # a pattern for the later errors that this one accounts for
     rule: str = ""  # the function in the cause's module that decides what a match means
     vague: bool = False  # any more exact line of the same cause is the better root
+    fatal: bool = False  # only a process that is dying prints it
+    alone: bool = False  # it counts only as a whole line
     of_build: bool = False  # a wrapper around a build, which the GPU's state cannot explain
 
 

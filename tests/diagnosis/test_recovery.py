@@ -116,3 +116,54 @@ def test_a_retried_download_does_not_explain_a_failed_build(judge):
     retry = "WARNING: Retrying after connection broken by 'ProxyError()': /simple/ops/"
     assert states(judge(retry)) == [("download-failed", False)]
     assert judge(f"{retry}\n{'.' * 300}\nk.cu(3): error: bad").findings[0].cause == "unrecognized"
+
+
+def traceback(first_frame="<module>", file="train.py"):
+    return (
+        f'Traceback (most recent call last):\n  File "{file}", line 9, in {first_frame}\n'
+        "    main()\ntorch.OutOfMemoryError: CUDA out of memory."
+    )
+
+
+@pytest.mark.parametrize("status", [None, 0])
+@pytest.mark.parametrize("after", ["", "Training finished.", TRAINING * 10])
+@pytest.mark.parametrize(
+    ("crash", "cause"),
+    [
+        (traceback(), "gpu-out-of-memory"),
+        (traceback("_run_module_as_main", "<frozen runpy>"), "gpu-out-of-memory"),
+        ("job.sh: line 4: 8121 Killed python train.py", "host-out-of-memory"),
+        ("job.sh: Zeile 4: 8121 Getötet python train.py", "host-out-of-memory"),
+        ("Убито", "host-out-of-memory"),
+        ("Segmentation fault (core dumped)", "cause-not-in-log"),
+        ("=>> PBS: job killed: walltime 3620 exceeded limit 3600", "job-stopped"),
+        ("TERM_RUNLIMIT: job killed after reaching LSF run time limit.", "job-stopped"),
+        ("ERROR: No matching distribution found for torch", "no-matching-wheel"),
+    ],
+)
+def test_nothing_that_follows_a_crash_erases_it(judge, crash, cause, after, status):
+    assert states(judge(f"{TRAINING}\n{crash}\n{after}", status=status)) == [(cause, False)]
+
+
+def test_the_first_error_of_a_chain_stays_open_under_status_0(judge):
+    log = (
+        f"{traceback('step')}\n\nThe above exception was the direct cause of the following:\n\n"
+        'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nKeyError: 1'
+    )
+    assert states(judge(log, status=0)) == [("gpu-out-of-memory", False)]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        traceback("train_step"),
+        traceback(file="/env/site-packages/ops/__init__.py"),
+        f"Skipping this batch:\n{traceback()}",
+        f"{traceback()}\nRestarting from the last checkpoint",
+        "Killed 3 idle workers",
+        "Test error: 3.2%",
+    ],
+)
+@pytest.mark.parametrize("status", [None, 0])
+def test_what_a_run_caught_or_measured_is_no_crash(judge, log, status):
+    assert not judge(f"{log}\n{TRAINING}\nTest error: 3.2%", status=status).open_findings
