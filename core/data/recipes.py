@@ -1,62 +1,120 @@
 """How the well-known packages with CUDA sources are published and built."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from cudafix.core.data.files import read_table
+from cudafix.core.data.files import Row, load
 from cudafix.core.model.demands import GIGABYTE, Demands
 
 
-@dataclass(frozen=True)
-class Prebuilt:
-    """The wheels on one release's page."""
+class Prebuilt(Row, frozen=True):
+    """Wheels that one release's page is known to hold. It may hold others."""
 
     version: Version
     torch: SpecifierSet
-    cuda_majors: tuple[int, ...]
+    cuda: tuple[int, ...]  # majors
+    machines: tuple[str, ...] = ("x86_64",)
+    python: SpecifierSet = SpecifierSet()
 
 
-@dataclass(frozen=True)
-class Recipe:
+class WheelLimits(Row, frozen=True):
+    """Where a wheel with the right name still does not load."""
+
+    releases: SpecifierSet
+    glibc: Version
+    mislabelled: str  # a part of a wheel's name
+
+
+class TorchFloor(Row, frozen=True):
+    releases: SpecifierSet
+    torch: Version
+
+
+class Recipe(Row, frozen=True):
     name: str
-    repository: str  # OWNER/NAME on the code host
+    repository: str  # OWNER/NAME on GitHub
     import_name: str
-    modules: tuple[str, ...]  # compiled ones, the main one first
-    demands: Demands
-    variables: Mapping[str, str]  # without which the compiled part is left out
-    install_compiles: bool  # false where a plain install takes a wheel or compiles later
-    has_pyproject: bool
-    newest: Version | None  # None for a package that is not on the index
-    prebuilt: tuple[Prebuilt, ...]
-    whole_from: Version | None  # older sdists lack the CUDA sources
-    whole_choice: Version | None  # the release to take in their place
-    cuda13_from: Version | None  # older sources do not compile with CUDA 13
-    blackwell_from: Version | None  # older prebuilt wheels have no kernels above 9.0
-    torch_floor: tuple[Version, Version] | None  # from this release on, at least this torch
+    source: str
+    requires: frozenset[str]
+    modules: tuple[str, ...] = ()  # compiled ones, the main one first
+    variables: Mapping[str, str] = {}  # without which the compiled part is left out
+    install_compiles: bool = True  # false where a plain install takes a wheel or compiles later
+    has_pyproject: bool = True
+    newest: Version | None = None  # None for a package that is not on PyPI
+    prebuilt: tuple[Prebuilt, ...] = ()
+    wheel_limits: WheelLimits | None = None
+    whole_from: Version | None = None  # older sdists lack the CUDA sources
+    whole_choice: Version | None = None  # the release to take in their place
+    cuda13_from: Version | None = None  # older sources do not compile with CUDA 13
+    blackwell_from: Version | None = None  # older prebuilt wheels have no kernels above 9.0
+    torch_floor: TorchFloor | None = None
+    switch_prefix: str = ""  # of its _FORCE_BUILD and _SKIP_CUDA_BUILD variables
+    gigabytes_per_job: int = 4
+    # The rest are as in Demands.
+    cuda_min: Version | None = None
+    same_minor: bool = False
+    capability_min: int = 0
+    fixed_archs: bool = False
+    standard: int = 0
+    files: int = 0
+    limits_jobs: bool = False
+
+    @property
+    def demands(self) -> Demands:
+        prefixes = [self.switch_prefix] if self.switch_prefix else []
+        return Demands(
+            torch=True,
+            cuda=True,
+            long=True,
+            components=torch_components(),
+            cuda_min=self.cuda_min,
+            same_minor=self.same_minor,
+            capability_min=self.capability_min,
+            fixed_archs=self.fixed_archs,
+            standard=self.standard,
+            requires=self.requires,
+            memory_per_job=self.gigabytes_per_job * GIGABYTE,
+            files=self.files,
+            limits_jobs=self.limits_jobs,
+            force_switches=frozenset(f"{prefix}_FORCE_BUILD" for prefix in prefixes),
+            skip_switches=frozenset(f"{prefix}_SKIP_CUDA_BUILD" for prefix in prefixes),
+        )
 
     def sdist_is_whole(self, version: Version) -> bool:
         return self.whole_from is None or version >= self.whole_from
 
     def accepts_torch(self, version: Version, torch: Version) -> bool:
-        return not self.torch_floor or version < self.torch_floor[0] or torch >= self.torch_floor[1]
+        floor = self.torch_floor
+        return not floor or version not in floor.releases or torch >= floor.torch
 
 
-@dataclass(frozen=True)
-class BitsandbytesBuild:
-    first: Version
-    uses_cmake: bool
+class BitsandbytesBuild(Row, frozen=True):
+    first: Version  # it holds until the next one's
     cuda: SpecifierSet
     links: frozenset[str]
+    requires: tuple[str, ...]  # to be imported, besides torch
+    cmake: Version | None = None  # the oldest that it accepts; None where it uses make
 
 
-@cache
+class Bitsandbytes(Row, frozen=True):
+    repository: str
+    source: str
+    builds: tuple[BitsandbytesBuild, ...]  # oldest first
+
+
+class _Table(Row, frozen=True):
+    checked_on: str
+    torch_components: frozenset[str]
+    build_modules: Mapping[str, str]
+    package: tuple[Recipe, ...]
+    bitsandbytes: Bitsandbytes
+
+
 def recipes() -> tuple[Recipe, ...]:
-    return tuple(_recipe(row) for row in _table()["package"])
+    return _table().package
 
 
 def recipe_named(name: str) -> Recipe | None:
@@ -75,82 +133,22 @@ def recipe_of_url(url: str) -> Recipe | None:
 
 
 def torch_components() -> frozenset[str]:
-    return frozenset(_table()["torch_components"])
+    return _table().torch_components
 
 
 def build_requirement(module: str) -> str:
     """What supplies a module that builds import; empty for one that is not a known build tool."""
-    requirement: str = _table()["build_modules"].get(module, "")
-    return requirement
+    return _table().build_modules.get(module, "")
+
+
+def bitsandbytes() -> Bitsandbytes:
+    return _table().bitsandbytes
 
 
 def bitsandbytes_repository() -> str:
-    repository: str = _table()["bitsandbytes"]["repository"]
-    return repository
-
-
-def bitsandbytes_builds() -> tuple[BitsandbytesBuild, ...]:
-    """Oldest first. Each holds until the next one's first release."""
-    return tuple(
-        BitsandbytesBuild(
-            Version(row["first"]),
-            row["system"] == "cmake",
-            SpecifierSet(row["cuda"]),
-            frozenset(row["links"]),
-        )
-        for row in _table()["bitsandbytes"]["builds"]
-    )
+    return bitsandbytes().repository
 
 
 @cache
-def _table() -> dict[str, Any]:
-    return read_table("cudafix.core.data", "recipes.toml")
-
-
-def _version(row: Mapping[str, Any], key: str) -> Version | None:
-    return Version(row[key]) if key in row else None
-
-
-def _recipe(row: Mapping[str, Any]) -> Recipe:
-    floor = row.get("torch_floor")
-    return Recipe(
-        name=row["name"],
-        repository=row["repository"],
-        import_name=row["import_name"],
-        modules=tuple(row.get("modules", ())),
-        demands=_demands(row),
-        variables=row.get("variables", {}),
-        install_compiles=row.get("install_compiles", True),
-        has_pyproject=row.get("has_pyproject", True),
-        newest=_version(row, "newest"),
-        prebuilt=tuple(
-            Prebuilt(Version(page["version"]), SpecifierSet(page["torch"]), tuple(page["cuda"]))
-            for page in row.get("prebuilt", ())
-        ),
-        whole_from=_version(row, "whole_from"),
-        whole_choice=_version(row, "whole_choice") or _version(row, "whole_from"),
-        cuda13_from=_version(row, "cuda13_from"),
-        blackwell_from=_version(row, "blackwell_from"),
-        torch_floor=(Version(floor["from"]), Version(floor["torch"])) if floor else None,
-    )
-
-
-def _demands(row: Mapping[str, Any]) -> Demands:
-    prefix = row.get("switch_prefix")
-    return Demands(
-        torch=True,
-        cuda=True,
-        long=True,
-        components=torch_components(),
-        cuda_min=_version(row, "cuda_min"),
-        same_minor=row.get("same_minor", False),
-        capability_min=row.get("capability_min", 0),
-        fixed_archs=row.get("fixed_archs", False),
-        standard=row.get("standard", 0),
-        requires=frozenset(row["requires"]),
-        memory_per_job=row.get("gigabytes_per_job", 4) * GIGABYTE,
-        files=row.get("files", 0),
-        limits_jobs=row.get("limits_jobs", False),
-        force_switches=frozenset([f"{prefix}_FORCE_BUILD"] if prefix else []),
-        skip_switches=frozenset([f"{prefix}_SKIP_CUDA_BUILD"] if prefix else []),
-    )
+def _table() -> _Table:
+    return load("recipes", _Table)

@@ -24,6 +24,7 @@ class Demands:
     standard: int = 0  # the C++ standard that it passes itself
     requires: frozenset[str] = frozenset()  # requirements that its build script needs
     programs: frozenset[str] = frozenset()
+    cmake_min: Version | None = None
     memory_per_job: int = 0  # bytes
     files: int = 0  # compiled side by side; 0 when there are many or it is unknown
     limits_jobs: bool = False  # by the free memory of the whole machine
@@ -49,6 +50,7 @@ class Demands:
             standard=min(standards, default=0),
             requires=self.requires | other.requires,
             programs=self.programs | other.programs,
+            cmake_min=max(filter(None, (self.cmake_min, other.cmake_min)), default=None),
             memory_per_job=max(self.memory_per_job, other.memory_per_job),
             files=0 if uncounted else max(self.files, other.files),
             limits_jobs=self.limits_jobs or other.limits_jobs,

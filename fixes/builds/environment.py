@@ -1,8 +1,9 @@
-"""The whole sound environment of a build, worked out at once: a second pass can cost an hour."""
+"""All that a build needs, worked out at once: a second pass can cost an hour."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Prepare, Step
 from cudafix.core.model.variables import VariableEdit, apply_edits
 from cudafix.fixes.builds.job import Job
@@ -16,7 +17,8 @@ from cudafix.fixes.builds.needs.switches import force_remedy, skip_remedy
 from cudafix.fixes.builds.needs.toolkit import ToolkitChoice, toolkit_choices
 from cudafix.fixes.builds.needs.tools import tools_remedy
 from cudafix.fixes.builds.needs.torch_build import torch_choices
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy
+from cudafix.fixes.builds.origins import Origin
+from cudafix.fixes.builds.remedy import NOTHING, Remedy, distinct
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class BuildEnvironment:
     command: CommandChange
 
     @property
-    def problems(self) -> tuple[Problem, ...]:
-        return tuple(dict.fromkeys(p for remedy in self.remedies for p in remedy.problems))
+    def findings(self) -> tuple[Finding, ...]:
+        return distinct(finding for remedy in self.remedies for finding in remedy.findings)
 
     @property
     def blocked(self) -> str:
@@ -61,6 +63,16 @@ class BuildEnvironment:
         """The same edits as values, for a build that leaves the environment's activation alone."""
         edited = apply_edits(self.job.variables, self.edits)
         return {edit.name: edited.get(edit.name, "") for edit in self.edits}
+
+    @property
+    def cmake_archs(self) -> str:
+        return ";".join(map(str, self.archs))
+
+    def steps_with(self, origin: Origin) -> tuple[Step, ...]:
+        """The source first, as it is the likeliest to be out of reach; unless git is lacking."""
+        if origin.programs - self.job.snapshot.tools.keys():
+            return (*self.steps, *origin.steps)
+        return (*origin.steps, *self.steps)
 
     def _trial(self) -> tuple[Step, ...]:
         """A plain kernel compiles on a mix of versions, and one that includes CUB does not."""

@@ -1,14 +1,16 @@
 """The ways to get one extension for this stack: a prebuilt wheel, a whole sdist, a git tag."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from cudafix.core.data.recipes import Recipe, torch_components
+from cudafix.core.installers.steps import build_steps, cache_steps, wheel_steps
+from cudafix.core.installers.tool import own_folder
 from cudafix.core.model.demands import Demands
-from cudafix.core.model.plan import Decline, Extent, Plan, Step, WriteFile
+from cudafix.core.model.plan import Argv, Decline, Extent, Plan, Step, WriteFile
 from cudafix.core.session.situation import Planned, Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
 from cudafix.fixes.builds.job import Job
@@ -16,9 +18,6 @@ from cudafix.fixes.builds.origins import Origin, given_origins, sdist_origin, ta
 from cudafix.fixes.builds.releases import releases_with_wheel, wheel_names, wheel_tags
 from cudafix.fixes.builds.remedy import best_of
 from cudafix.fixes.builds.tool_steps import tool_step
-from cudafix.fixes.builds.wheel_build import build_and_install, clear_cached_wheels, preparation
-from cudafix.fixes.install_tool import own_folder
-from cudafix.fixes.installer import wheel_steps
 from cudafix.fixes.quick_checks import import_check
 
 _UNREAD = Demands(torch=True, cuda=True, components=torch_components())
@@ -61,18 +60,23 @@ def prebuilt_plan(subject: Subject, release: Version) -> Iterator[Plan]:
     urls = [f"{page}/v{release}/{name}" for name in names]
     download = tool_step(f"Download {names[0]}", folder, "download", wheel, *urls, fresh=True)
     listed = release in releases_with_wheel(situation.snapshot, recipe)
+    cautions = [] if listed else ["Whether this release has such a wheel is known only by asking."]
+    installed = situation.snapshot.packages.get(subject.name)
+    moves = installed is not None and installed.version.release != release.release
+    if moves:
+        cautions.append(f"No wheel of {subject.version} is known to load here.")
     yield Plan(
         "install-prebuilt-wheel",
         f"{'Install the' if listed else 'Try for a'} prebuilt wheel of {subject.name} {release}",
         (
             download,
-            *clear_cached_wheels(situation, subject.name),
-            *wheel_steps(situation, subject.name, folder, version=str(release)),
+            *cache_steps(situation, subject.name),
+            *wheel_steps(situation, subject.name, folder, version=str(release), dependencies=moves),
             *subject.checks,
         ),
         Extent.WHEEL,
         "Its makers build it for this torch, CUDA and Python, so nothing has to compile.",
-        () if listed else ("Whether this release has such a wheel is known only by asking.",),
+        tuple(cautions),
     )
 
 
@@ -122,9 +126,7 @@ def given_plans(subject: Subject) -> Planned:
 def _demands(subject: Subject, origin: Origin) -> Demands:
     if origin.project:
         demands = origin.project.demands
-        return demands | Demands(
-            same_minor=bool(subject.recipe and subject.recipe.demands.same_minor)
-        )
+        return demands | Demands(same_minor=bool(subject.recipe and subject.recipe.same_minor))
     unread = _UNREAD if subject.has_kernels else Demands(torch=True)
     demands = subject.recipe.demands if subject.recipe else replace(unread, fixed_archs=unread.cuda)
     # An unread source may hard-code an old standard. Where it does not, wrappers cost nothing.
@@ -139,6 +141,7 @@ def _source_plan(
     variables = {**(subject.recipe.variables if subject.recipe else {}), **environment.variables}
     if environment.job.demands.cuda:
         variables["FORCE_CUDA"] = "1"  # many a setup.py skips its kernels where it sees no GPU
+    options = ("--no-build-isolation", *subject.index_options)
     cautions = environment.cautions
     if origin.version and subject.version and origin.version != subject.version:
         cautions += (f"{subject.version} cannot be built here, so {origin.version} replaces it.",)
@@ -146,17 +149,31 @@ def _source_plan(
         "rebuild-extension",
         f"Build {name} from {origin.label}",
         (
-            *preparation(environment, origin),
-            *clear_cached_wheels(situation, name),
-            *build_and_install(
-                situation, name, origin, variables, index_options=subject.index_options
-            ),
+            *environment.steps_with(origin),
+            *cache_steps(situation, name),
+            *wheel_build(situation, name, origin, variables, options),
             *_remember(subject, origin),
             *subject.checks,
         ),
         extent,
         "It is compiled against the installed torch, which stays as it is.",
         cautions,
+    )
+
+
+def wheel_build(
+    situation: Situation, name: str, origin: Origin, variables: Mapping[str, str], options: Argv
+) -> tuple[Step, ...]:
+    return build_steps(
+        situation,
+        name,
+        origin.argument,
+        own_folder(situation, "wheels", name),
+        title=f"Build {name} for this torch and GPU",
+        version=str(origin.version or ""),
+        options=options,
+        variables=variables,
+        from_index=origin.from_index,
     )
 
 

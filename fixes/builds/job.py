@@ -9,22 +9,18 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.data.recipes import Recipe, recipe_named, recipe_of_url
-from cudafix.core.machine.builds.cmake import cmake_demands
-from cudafix.core.machine.builds.command import (
-    InstallCommand,
-    Wanted,
-    parse_install,
-    parse_wanted,
-)
-from cudafix.core.machine.builds.first_use import first_use_demands
+from cudafix.core.installers.arguments import parse_wanted
+from cudafix.core.installers.tool import own_folder
+from cudafix.core.machine.builds.direct import direct_demands
 from cudafix.core.machine.builds.project import Project
+from cudafix.core.machine.command import read_command
+from cudafix.core.model.command import InstallCommand, Wanted
 from cudafix.core.model.demands import Demands
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Detail
-from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.model.snapshot import Snapshot, Torch
 from cudafix.core.session.situation import Situation
-from cudafix.fixes.builds.logged_torch import with_logged_torch
-from cudafix.fixes.install_tool import own_folder
+from cudafix.fixes.packages.implied import stated_version, with_implied_facts
 
 CUDA_CAUSES = frozenset(
     """nvcc-missing toolkit-torch-mismatch toolkit-too-old toolkit-too-new arch-list-invalid
@@ -33,6 +29,7 @@ CUDA_CAUSES = frozenset(
 )
 REINSTALLING = frozenset({"--force-reinstall", "--reinstall", "-I", "--ignore-installed"})
 UPGRADING = frozenset({"-U", "--upgrade"})
+_STATE_TORCHS_CUDA = ("toolkit-torch-mismatch", "bnb-binary-missing")
 _STANDARDS = {str(year): year for year in (14, 17, 20, 23)}
 _TORCH_SEES_NO_TOOLKIT = "CUDA_HOME environment variable is not set"
 
@@ -109,19 +106,31 @@ class Job:
 
 def job_of_command(situation: Situation) -> Job:
     """The build that the user's command runs, be it an install or a compilation at first use."""
-    situation, install = with_logged_torch(situation), parse_install(situation.command)
+    situation = with_logged_torch(situation)
+    install = read_command(situation.command, situation.snapshot.variables, situation.cwd).build
     parts = tuple(_parts(situation, install)) if install else ()
-    demands = Demands() if install else _without_installer(situation)
+    demands = Demands() if install else direct_demands(situation.command, situation.builds.text)
     for part in parts:
         demands |= _demands_here(part, situation.snapshot)
     job = Job(situation, demands, install, parts)
     return replace(job, demands=demands | _shown_by_failure(job))
 
 
-def _without_installer(situation: Situation) -> Demands:
-    scripts = [situation.builds.text(word) for word in situation.command if word.endswith(".py")]
-    by_torch = first_use_demands("\n".join((*situation.command, *scripts)))
-    return by_torch | cmake_demands(situation.command, situation.builds.text)
+def with_logged_torch(situation: Situation) -> Situation:
+    """For a machine known only from its log, which may state nothing but torch's CUDA."""
+    if situation.snapshot.probed:
+        return situation
+    situation = with_implied_facts(situation)
+    cuda = stated_version(situation.finding, "needed")
+    if situation.finding.cause not in _STATE_TORCHS_CUDA or cuda is None:
+        return situation
+    variant, logged = data.variant_of_cuda(cuda), known(situation.snapshot.torch)
+    offering = [each.version for each in data.torch_releases() if variant in each.variants]
+    if not offering:
+        return situation
+    version = logged.version if logged else offering[0]
+    torch = Torch(version, variant, data.cuda_of_variant(variant) or cuda)
+    return replace(situation, snapshot=replace(situation.snapshot, torch=torch))
 
 
 def _demands_here(part: Part, snapshot: Snapshot) -> Demands:

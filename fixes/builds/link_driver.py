@@ -1,10 +1,10 @@
 """Let the linker find -lcuda. Containers get libcuda.so.1 from the driver, but no libcuda.so."""
 
+from cudafix.core.installers.tool import own_folder
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Decline, EditVariables, Extent, MakeLinks, Plan
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.install_tool import own_folder
 
 
 def plan_link(situation: Situation) -> Planned:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cudafix.core import data
-from cudafix.core.machine.builds.command import assigned_by, reassigned
+from cudafix.core.machine.command import read_command, reassigned
 from cudafix.core.model.plan import ChangeCommand, Decline, EditVariables, Extent, Plan, Step
 from cudafix.core.model.variables import Action
 from cudafix.core.session.situation import Planned, Planner, Situation
@@ -45,7 +45,7 @@ def mending_plan(environment: BuildEnvironment, lead: Remedy) -> Plan:
         title,
         steps,
         _extent(environment),
-        why=" ".join(f"{problem.title}." for problem in environment.problems),
+        why=" ".join(f"{problem.title}." for problem in environment.findings),
         cautions=(*environment.cautions, *filter(None, [environment.blocked])),
     )
 
@@ -86,7 +86,9 @@ def _variable_steps(environment: BuildEnvironment) -> Iterator[Step]:
 def _command_steps(environment: BuildEnvironment) -> Iterator[Step]:
     """Also where the command itself sets a variable that must change."""
     before, change = environment.job.situation.command, environment.command
-    assigned = assigned_by(before)
+    assigned = read_command(
+        before, environment.job.variables, environment.job.situation.cwd
+    ).variables
     overruled = {
         edit.name: edit.value
         for edit in environment.edits

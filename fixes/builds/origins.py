@@ -7,19 +7,21 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.machine.builds.command import SOURCE_ARCHIVES
+from cudafix.core.installers.arguments import SOURCE_ARCHIVES
+from cudafix.core.installers.tool import own_folder
 from cudafix.core.machine.builds.project import Project
-from cudafix.core.model.plan import Prepare, Step
+from cudafix.core.model.plan import Argv, Prepare, Step
+from cudafix.core.model.request import Sources
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.tool_steps import tool_step
-from cudafix.fixes.install_tool import own_folder
 
 _GIT_URL = re.compile(
     r"(?:git\+)?((?:https?|ssh|git|file)://[^\s]+?|\w[\w.-]*@[\w.-]+:\S+?)(?:@([\w][\w.+-]*))?"
 )
 UPDATE_SUBMODULES = ("submodule", "update", "--init", "--recursive")
 _NEVER_ASK = {"GIT_TERMINAL_PROMPT": "0"}
-_PATIENCE_SECONDS = 10
+_GITHUB_BY_SSH = "git@github.com:"
+_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -86,20 +88,31 @@ def _copied(job: Job, name: str, project: Project) -> Origin:
 def _cloned(job: Job, name: str, url: str, ref: str, version: Version | None) -> Origin:
     clone = own_folder(job.situation, "sources", name) / name
     label = f"its git tag {ref}" if version else f"git at {ref[:12] or 'its default branch'}"
-    steps = tuple(_git_steps(url, ref, clone))
+    steps = tuple(_git_steps(git_for(job), url, ref, clone))
     return Origin(f"{label} ({url})", str(clone), steps, version, programs=frozenset({"git"}))
 
 
-def _git_steps(url: str, ref: str, clone: Path) -> Iterator[Prepare]:
+def git_for(job: Job) -> Argv:
+    """git, made to fetch from the mirror of GitHub that the user named, submodules too."""
+    mirror, original = job.situation.sources.code_host.rstrip("/"), Sources().code_host.rstrip("/")
+    if mirror == original:
+        return ("git",)
+    settings = [f"url.{mirror}/.insteadOf={start}" for start in (f"{original}/", _GITHUB_BY_SSH)]
+    if mirror.startswith(("file:", "/")):
+        settings.append("protocol.file.allow=always")  # by default, not for submodules
+    return ("git", *(word for setting in settings for word in ("-c", setting)))
+
+
+def _git_steps(program: Argv, url: str, ref: str, clone: Path) -> Iterator[Prepare]:
     """A clone may rightly take minutes, so a question with a deadline goes before it."""
 
     def git(title: str, *arguments: str) -> Prepare:
-        return Prepare(title, ("git", *arguments), clone.parent, _NEVER_ASK)
+        return Prepare(title, (*program, *arguments), clone.parent, _NEVER_ASK)
 
     is_commit = bool(re.fullmatch(r"[0-9a-f]{40}", ref))
     asked = "HEAD" if is_commit or not ref else ref
     look = git(f"Look for {asked} at {url}", "ls-remote", "--exit-code", "--", url, asked)
-    yield replace(look, timeout=_PATIENCE_SECONDS)
+    yield replace(look, timeout=_TIMEOUT_SECONDS)
     shallow = () if is_commit else ("--depth=1", *([f"--branch={ref}"] if ref else []))
     yield replace(git("Clone the source", "clone", *shallow, "--", url, str(clone)), fresh=True)
     if is_commit:

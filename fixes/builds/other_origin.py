@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from cudafix.core.machine.builds.command import Tool
+from cudafix.core.model.command import Tool
 from cudafix.core.model.plan import ChangeCommand, Decline, Extent, Plan, Prepare
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.extension_plans import (
@@ -18,7 +18,7 @@ from cudafix.fixes.builds.extension_plans import (
 from cudafix.fixes.builds.job import REINSTALLING, UPGRADING, Job, Part, job_of_command
 from cudafix.fixes.builds.mend_build import BUILD_CAUSES
 from cudafix.fixes.builds.needs.isolation import torch_pin
-from cudafix.fixes.builds.origins import UPDATE_SUBMODULES
+from cudafix.fixes.builds.origins import UPDATE_SUBMODULES, git_for
 from cudafix.fixes.builds.releases import expected_release, may_have_wheel, releases_with_wheel
 from cudafix.fixes.builds.remedy import best_of
 
@@ -87,7 +87,7 @@ def _submodule_plan(job: Job, part: Part) -> Iterator[Plan]:
     is_foreseen = not job.cause and project and project.lacks_submodule
     is_incomplete = job.cause == "source-incomplete" or is_foreseen
     if project and project.empty_submodules and is_incomplete:
-        argv = ("git", "-C", str(project.folder), *UPDATE_SUBMODULES)
+        argv = (*git_for(job), "-C", str(project.folder), *UPDATE_SUBMODULES)
         step = Prepare(f"Fetch {', '.join(project.empty_submodules)}", argv, project.folder)
         why = "The clone was made without its submodules."
         yield Plan("fetch-submodules", "Fetch the project's submodules", (step,), Extent.WHEEL, why)

@@ -9,12 +9,12 @@ from packaging.version import Version
 from cudafix.core import data
 from cudafix.core.data import Component, CudaRelease
 from cudafix.core.data.recipes import torch_components
+from cudafix.core.installers.steps import folder_steps
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Step
 from cudafix.core.model.snapshot import Toolkit
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.tool_steps import conda_forge_step, tool_step
-from cudafix.fixes.installer import folder_steps
 
 _NVCC_IN_WHEELS_FROM = 13
 _NVCC_ON_CONDA_FORGE_FROM = 12

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.model.fact import Absent, known
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Argv, Decline, Plan
@@ -13,9 +14,9 @@ from cudafix.core.session.situation import Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
 from cudafix.fixes.builds.job import Job, Part, job_of_command
 from cudafix.fixes.builds.mend_build import mending_plan
+from cudafix.fixes.builds.needs.switches import fetches_unfit_wheel
 from cudafix.fixes.builds.other_origin import lacks_sources, plans_for_part
 from cudafix.fixes.builds.releases import expected_release, releases_with_wheel, wheel_names
-from cudafix.fixes.builds.remedy import Problem
 
 _BEFORE_THE_DOWNLOAD = frozenset(
     {"build-isolation", "build-dependency-missing", "nvcc-missing", "extension-not-built"}
@@ -27,7 +28,7 @@ class Prediction:
     problems: tuple[Finding, ...] = ()  # every reason for which the command would fail here
     plan: Plan | None = None  # one for all of them
     prebuilt: bool = False  # a prebuilt wheel fits, so nothing has to compile
-    notes: tuple[str, ...] = ()  # what fits, what cannot be mended, and what cannot be told
+    notes: tuple[str, ...] = ()  # what fits, what cannot be fixed, and what cannot be told
 
 
 def predict_build(
@@ -56,7 +57,7 @@ def _without_installer(job: Job) -> Prediction:
 
 def _of_compiling(job: Job, notes: tuple[str, ...]) -> Prediction:
     environment = next(build_environments(job))
-    problems = tuple(each.finding for each in (*_source_problems(job), *environment.problems))
+    problems = (*_source_problems(job), *environment.findings)
     notes += (environment.blocked,) if environment.blocked else ()
     return Prediction(problems, _plan(environment) if problems else None, False, notes)
 
@@ -86,7 +87,8 @@ def _plan(environment: BuildEnvironment) -> Plan | None:
     job = environment.job
     if incomplete := next((part for part in job.parts if lacks_sources(job, part)), None):
         return _first_plan(job, incomplete)
-    lead = next((remedy for remedy in environment.remedies if remedy.problems), None)
+    lead = next((r for r in environment.remedies if r.findings), None)
+    lead = lead or next((r for r in environment.remedies if r.id == "build-from-source"), None)
     plan = mending_plan(environment, lead) if lead and not environment.blocked else None
     unfetched = (part for part in job.parts if part.project and part.project.lacks_submodule)
     fetch = next(filter(None, (_first_plan(job, part) for part in unfetched)), None)
@@ -111,19 +113,24 @@ def _wheel_for(job: Job, part: Part) -> str:
     return names[0] if names else ""
 
 
-def _source_problems(job: Job) -> Iterator[Problem]:
+def _source_problems(job: Job) -> Iterator[Finding]:
     for part in job.parts:
+        if flaw := fetches_unfit_wheel(job, part):
+            title = f"The prebuilt wheel that {part.name} downloads for itself {flaw}"
+            yield make_finding("extension-abi-mismatch", title)
         if lacks_sources(job, part):
-            yield Problem("source-incomplete", f"The sdist of {part.wanted.text} lacks its kernels")
+            yield make_finding(
+                "source-incomplete", f"The sdist of {part.wanted.text} lacks its kernels"
+            )
         elif part.project and (empty := part.project.lacks_submodule):
-            yield Problem("source-incomplete", f"setup.py names {empty}, an empty submodule")
+            yield make_finding("source-incomplete", f"setup.py names {empty}, an empty submodule")
         elif part.project and part.project.missing_kernels and job.demands.cuda:
             missing = part.project.missing_kernels[0]
-            yield Problem("source-incomplete", f"setup.py names {missing}, which is not there")
+            yield make_finding("source-incomplete", f"setup.py names {missing}, which is not there")
     target = known(job.snapshot.target)
     for_python = job.install or job.demands.torch
     if for_python and target and isinstance(target.python_headers, Absent):
-        yield Problem("python-headers-missing", "This Python was installed without Python.h")
+        yield make_finding("python-headers-missing", "This Python was installed without Python.h")
 
 
 def _notes(job: Job) -> Iterator[str]:

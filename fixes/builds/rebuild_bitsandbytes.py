@@ -4,32 +4,34 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
 from packaging.version import Version
 
 from cudafix.core import data
-from cudafix.core.data.recipes import (
-    BitsandbytesBuild,
-    bitsandbytes_builds,
-    bitsandbytes_repository,
-)
+from cudafix.core.data.recipes import BitsandbytesBuild, bitsandbytes, bitsandbytes_repository
 from cudafix.core.frameworks.bitsandbytes import NAME, OVERRIDE, binary_for, nearest_release
+from cudafix.core.installers.request import PackageRequest
+from cudafix.core.installers.steps import install_steps
 from cudafix.core.model.demands import Demands
 from cudafix.core.model.plan import Decline, EditVariables, Extent, Plan, Prepare, Step
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
-from cudafix.fixes.builds.job import Job
-from cudafix.fixes.builds.logged_torch import with_logged_torch
+from cudafix.fixes.builds.extension_plans import wheel_build
+from cudafix.fixes.builds.job import Job, with_logged_torch
 from cudafix.fixes.builds.origins import Origin, given_origins, tag_origin
 from cudafix.fixes.builds.remedy import best_of, setting
-from cudafix.fixes.builds.wheel_build import build_and_install, preparation
 from cudafix.fixes.quick_checks import bitsandbytes_check
 
 _EVERY_RELEASE_TAGGED_FROM = Version("0.43.0")
+_CUDA118_TARGET_FROM = Version("0.41.0")
 _CUBLASLT_OPTION_UNTIL = Version("0.45.0")
 _FIRST_WITH_CUBLASLT = 75
 
 
 def plan_rebuild(situation: Situation) -> Planned:
+    finding = situation.finding
+    if finding.cause == "gpu-arch-unsupported" and finding.details.get("package") != NAME:
+        return ()
     situation = with_logged_torch(situation)
     cuda, overridden = situation.snapshot.torch_cuda, "variable" in situation.finding.details
     if not cuda or overridden or situation.snapshot.host.system != "Linux":
@@ -56,37 +58,38 @@ def _release_to_build(situation: Situation, cuda: Version) -> Version | None:
     for release in (installed, nearest_release(situation.snapshot)):
         if (
             release
-            and release >= bitsandbytes_builds()[0].first
+            and release >= bitsandbytes().builds[0].first
             and cuda in _build_of(release).cuda
         ):
             return release
     return next(
-        (build.first for build in reversed(bitsandbytes_builds()) if cuda in build.cuda), None
+        (build.first for build in reversed(bitsandbytes().builds) if cuda in build.cuda), None
     )
 
 
 def _build_of(release: Version | None) -> BitsandbytesBuild:
-    builds = bitsandbytes_builds()
+    builds = bitsandbytes().builds
     return next(build for build in reversed(builds) if release is None or release >= build.first)
 
 
 def _plan(job: Job, origin: Origin, cuda: Version, extent: Extent) -> Planned:
     build = _build_of(origin.version)
     if origin.project:
-        build = replace(
-            build, uses_cmake=origin.project.has_cmake, links=build.links | {"cusparse"}
-        )
+        cmake = build.cmake if origin.project.has_cmake else None
+        build = structs.replace(build, cmake=cmake, links=build.links | {"cusparse"})
     environment = _environment(job, origin, build)
     toolkit = environment.toolkit.version
     if environment.blocked or toolkit is None:
         return Decline(f"{NAME} cannot be built here. {environment.blocked}")
-    compile_steps = _cmake_steps if build.uses_cmake else _make_steps
+    compile_steps = _cmake_steps if build.cmake else _make_steps
     # From 0.49 the wheel's build would run CMake again, for the CPU.
     variables = {**environment.variables, "BNB_SKIP_CMAKE": "1"}
+    options = () if _isolated(job, origin) else ("--no-build-isolation",)
     steps = (
-        *preparation(environment, origin),
+        *environment.steps_with(origin),
         *compile_steps(environment, origin),
-        *build_and_install(job.situation, NAME, origin, variables, isolated=_isolated(job, origin)),
+        *_dependencies(job, origin, build),
+        *wheel_build(job.situation, NAME, origin, variables, options),
         *_override(origin, cuda, toolkit),
         bitsandbytes_check(job.snapshot),
     )
@@ -103,7 +106,8 @@ def _environment(job: Job, origin: Origin, build: BitsandbytesBuild) -> BuildEnv
         same_minor=True,
         components=build.links,
         links=build.links,
-        programs=origin.programs | {"make"} | ({"cmake"} if build.uses_cmake else set()),
+        cmake_min=build.cmake,
+        programs=origin.programs | {"make"} | ({"cmake"} if build.cmake else set()),
     )
     exact = next(build_environments(replace(job, demands=demands)))
     if not exact.toolkit.remedy.blocked:
@@ -111,6 +115,14 @@ def _environment(job: Job, origin: Origin, build: BitsandbytesBuild) -> BuildEnv
     return next(
         build_environments(replace(job, demands=replace(demands, same_minor=False, torch=True)))
     )
+
+
+def _dependencies(job: Job, origin: Origin, build: BitsandbytesBuild) -> tuple[Step, ...]:
+    """Another release than the installed one may import more."""
+    package = job.snapshot.packages.get(NAME)
+    moves = job.snapshot.probed and not (package and package.version == origin.version)
+    lacking = tuple(name for name in build.requires if moves and name not in job.snapshot.packages)
+    return install_steps(job.situation, PackageRequest(lacking, dependencies="scipy" in lacking))
 
 
 def _isolated(job: Job, origin: Origin) -> bool:
@@ -128,7 +140,7 @@ def _cmake_steps(environment: BuildEnvironment, origin: Origin) -> Iterator[Step
     build = source.with_name("cmake")
     options = {
         "COMPUTE_BACKEND": "cuda",
-        "COMPUTE_CAPABILITY": ";".join(map(str, environment.archs)),
+        "COMPUTE_CAPABILITY": environment.cmake_archs,
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_CUDA_COMPILER": home and home / "bin/nvcc",
         "CUDAToolkit_ROOT": home,
@@ -148,6 +160,8 @@ def _make_steps(environment: BuildEnvironment, origin: Origin) -> Iterator[Step]
     cuda, cxx = environment.toolkit.version, environment.compiler.cxx
     assert cuda is not None
     target = {"11.0": "cuda110", "11.8": "cuda118"}.get(str(cuda), f"cuda{cuda.major}x")
+    if target == "cuda118" and origin.version and origin.version < _CUDA118_TARGET_FROM:
+        target = "cuda11x"
     if _lacks_cublaslt(environment):
         target += "_nomatmul"
     variables = {
@@ -162,7 +176,8 @@ def _make_steps(environment: BuildEnvironment, origin: Origin) -> Iterator[Step]
 
 
 def _lacks_cublaslt(environment: BuildEnvironment) -> bool:
-    return min(environment.archs, default=_FIRST_WITH_CUBLASLT) < _FIRST_WITH_CUBLASLT
+    """Its loader goes by the newest GPU."""
+    return max(environment.archs, default=_FIRST_WITH_CUBLASLT) < _FIRST_WITH_CUBLASLT
 
 
 def _override(origin: Origin, cuda: Version, built: Version) -> Iterator[Step]:
@@ -171,4 +186,4 @@ def _override(origin: Origin, cuda: Version, built: Version) -> Iterator[Step]:
         yield EditVariables(f"Have {NAME} load the binary for CUDA {built}", (edit,))
 
 
-PLANNER = Planner(frozenset({"bnb-binary-missing"}), plan_rebuild)
+PLANNER = Planner(frozenset({"bnb-binary-missing", "gpu-arch-unsupported"}), plan_rebuild)

@@ -9,9 +9,11 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.data.recipes import recipe_named, recipe_of_module
+from cudafix.core.installers.steps import editable_steps
 from cudafix.core.model.fact import known
-from cudafix.core.model.plan import Decline, Extent, Install, PackageChange, Plan
+from cudafix.core.model.plan import Decline, Extent, Plan
 from cudafix.core.model.snapshot import Extension, Package
+from cudafix.core.packages.requirements import admits, requirements_on
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.environment import build_environments
 from cudafix.fixes.builds.extension_plans import (
@@ -21,11 +23,10 @@ from cudafix.fixes.builds.extension_plans import (
     published_origins,
     source_plans,
 )
-from cudafix.fixes.builds.logged_torch import with_logged_torch
+from cudafix.fixes.builds.job import with_logged_torch
 from cudafix.fixes.builds.origins import Origin, given_origins, sdist_origin
 from cudafix.fixes.builds.releases import may_have_wheel, releases_with_wheel
 from cudafix.fixes.builds.remedy import best_of
-from cudafix.fixes.install_tool import tool_for
 
 # Their wheels are chosen to match torch, and building one takes hours.
 _NEVER_REBUILT = frozenset({"torch", "torchvision", "torchaudio", "triton", "vllm", "bitsandbytes"})
@@ -89,17 +90,18 @@ def _names_for(module: str) -> Iterator[str]:
 
 
 def _prebuilt(subject: Subject) -> Iterator[Plan]:
-    """Of the installed release, or of one that differs from it only by a post-release number."""
+    """Of the installed release, and then of the nearest one that other packages accept."""
     recipe, version, snapshot = subject.recipe, subject.version, subject.situation.snapshot
     if not (recipe and version):
         return
-    listed = [
-        each for each in releases_with_wheel(snapshot, recipe) if each.release == version.release
-    ]
     if may_have_wheel(snapshot, recipe, version):
         yield from prebuilt_plan(subject, version)
+    bounds = requirements_on(snapshot, subject.name).values()
+    listed = [v for v in releases_with_wheel(snapshot, recipe) if all(admits(b, v) for b in bounds)]
     if listed and version not in listed:
-        yield from prebuilt_plan(subject, listed[0])
+        yield from prebuilt_plan(
+            subject, min((v for v in listed if v > version), default=listed[0])
+        )
 
 
 def _from_source(subject: Subject, package: Package | None) -> Planned:
@@ -130,16 +132,9 @@ def _in_place(subject: Subject, package: Package) -> Planned:
     environment = next(build_environments(replace(subject.job, demands=project.demands)))
     if environment.blocked:
         return Decline(environment.blocked)
-    options = ("--no-build-isolation", "--no-deps", "--force-reinstall", "--editable")
     built = [each.path for each in situation.snapshot.extensions if each.package == package.name]
-    install = Install(
-        f"Build {package.name} in {project.folder}",
-        tool_for(situation).command("install", *options, project.folder),
-        (PackageChange(package.name, str(package.version), str(package.version)),),
-        variables=environment.variables,
-        also_changes=tuple(built) or (project.folder / "setup.py",),
-    )
-    steps = (*tool_for(situation).setup, *environment.steps, install, *subject.checks)
+    install = editable_steps(situation, package, project.folder, environment.variables, built)
+    steps = (*environment.steps, *install, *subject.checks)
     title = f"Rebuild {package.name} in its own folder"
     return [Plan("rebuild-extension", title, steps, Extent.BUILD, cautions=environment.cautions)]
 

@@ -1,8 +1,8 @@
 """What it takes to meet one need of a build."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Decline, Step
 from cudafix.core.model.variables import Action, VariableEdit
@@ -10,30 +10,24 @@ from cudafix.core.session.situation import Planned
 
 
 @dataclass(frozen=True)
-class Problem:
-    cause: str
-    title: str
-
-    @property
-    def finding(self) -> Finding:
-        return make_finding(self.cause, self.title)
-
-
-@dataclass(frozen=True)
 class Remedy:
     id: str = ""  # of the plan that it leads; empty when nothing is to be done
     title: str = ""
-    problems: tuple[Problem, ...] = ()  # none where it only makes the build quicker
+    findings: tuple[Finding, ...] = ()  # none where it only makes the build quicker
     steps: tuple[Step, ...] = ()
     edits: tuple[VariableEdit, ...] = ()
     cautions: tuple[str, ...] = ()
-    blocked: str = ""  # why its problems cannot be mended here
+    blocked: str = ""  # why its findings cannot be fixed here
 
     def answers(self, cause: str) -> bool:
-        return any(problem.cause == cause for problem in self.problems)
+        return any(finding.cause == cause for finding in self.findings)
 
 
 NOTHING = Remedy()
+
+
+def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple({(each.cause, each.title): each for each in findings}.values())
 
 
 def setting(name: str, value: object) -> VariableEdit:

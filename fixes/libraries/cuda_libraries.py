@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cudafix.core import data
+from cudafix.core.installers.steps import folder_steps
+from cudafix.core.installers.tool import own_folder
 from cudafix.core.loader import names
 from cudafix.core.machine.libraries.copies import (
     LibraryCopy,
@@ -27,8 +29,6 @@ from cudafix.core.machine.libraries.missing import (
 from cudafix.core.model.plan import Decline, Extent, Plan, Step
 from cudafix.core.model.variables import Action
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.install_tool import own_folder
-from cudafix.fixes.installer import folder_steps
 from cudafix.fixes.libraries.path_steps import (
     LIBRARY_PATH,
     PLAN_ID,

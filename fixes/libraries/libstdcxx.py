@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from cudafix.core.installers.steps import conda_steps
+from cudafix.core.installers.tool import own_folder
 from cudafix.core.loader.names import LIBSTDCXX
 from cudafix.core.machine.libraries.libstdcxx import LIBGCC, newer_libstdcxx, only_preloading_wins
 from cudafix.core.model.plan import EditVariables, Extent, Plan, Step
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.tool_steps import conda_forge_step
-from cudafix.fixes.install_tool import own_folder
-from cudafix.fixes.libraries.conda_install import conda_install
 from cudafix.fixes.libraries.path_steps import add_to_path, link_folder, make_links
 from cudafix.fixes.libraries.set_by_command import also_in_command
 
@@ -36,9 +36,9 @@ def _upgrade(situation: Situation) -> list[Plan]:
     snapshot = situation.snapshot
     for name in _CONDA_PACKAGES:
         if installed := re.match(r"\d+", snapshot.conda_packages.get(name, "")):
-            step = conda_install(snapshot, name, f">={int(installed[0]) + 1}")
+            steps = conda_steps(situation, name, f">={int(installed[0]) + 1}")
             title = "Upgrade this conda environment's libstdc++"
-            return [Plan(_ID, title, (step,), Extent.WHEEL, _WHY)]
+            return [Plan(_ID, title, steps, Extent.WHEEL, _WHY)]
     return []
 
 

@@ -1,11 +1,11 @@
 """An MKL that does not suit the torch or NumPy that was linked to it."""
 
+from cudafix.core.installers.request import PackageRequest
+from cudafix.core.installers.steps import conda_steps, install_steps
 from cudafix.core.loader import names
 from cudafix.core.model.plan import EditVariables, Extent, Plan
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.installer import install_steps
-from cudafix.fixes.libraries.conda_install import conda_install
 from cudafix.fixes.libraries.path_steps import add_to_path
 from cudafix.fixes.libraries.set_by_command import also_in_command
 
@@ -36,10 +36,10 @@ def plan(situation: Situation) -> Planned:
 def _install(situation: Situation, versions: str, why: str) -> Plan:
     snapshot = situation.snapshot
     if snapshot.conda_packages or not snapshot.probed or not snapshot.prefix:
-        steps = (conda_install(snapshot, "mkl", versions),)
+        steps = conda_steps(situation, "mkl", versions)
         return Plan("match-mkl", f"Install mkl{versions}", steps, Extent.WHEEL, why)
     # Intel's wheels put their libraries in the environment's lib, which a venv does not search.
-    install = install_steps(situation, [f"mkl{versions}"], dependencies=True)
+    install = install_steps(situation, PackageRequest((f"mkl{versions}",), dependencies=True))
     path = add_to_path([snapshot.prefix / "lib"], Action.APPEND)
     return Plan("match-mkl", f"Install mkl{versions}", (*install, path), Extent.WHEEL, why)
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from cudafix.core.installers.tool import own_folder
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import EditVariables, MakeLinks, Step
 from cudafix.core.model.snapshot import EnvironmentKind
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Situation
-from cudafix.fixes.install_tool import own_folder
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 PLAN_ID = "set-ld-library-path"
@@ -36,7 +36,7 @@ def keep(situation: Situation, download: Path, name: str) -> tuple[tuple[Step, .
     folder = link_folder(situation, name)
     if situation.cache in folder.parents:
         return (), download
-    return (MakeLinks(f"Keep them in {folder}", ((folder, download),)),), folder
+    return (MakeLinks(f"Keep them in {folder}", ((folder, download),), copies=True),), folder
 
 
 def make_links(folder: Path, files: Mapping[str, Path], what: str) -> MakeLinks:

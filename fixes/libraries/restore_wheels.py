@@ -1,14 +1,15 @@
-"""Put back NVIDIA wheels that are gutted, overwritten, absent, or of the wrong release."""
+"""Put back NVIDIA wheels that are incomplete, overwritten, absent, or of the wrong release."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cudafix.core.installers.request import PackageRequest
+from cudafix.core.installers.steps import install_steps
 from cudafix.core.loader import names
 from cudafix.core.machine.libraries.survey import LibrarySurvey
 from cudafix.core.machine.libraries.wheels import NvidiaWheel, dependents
 from cudafix.core.model.plan import Extent, Plan
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.installer import install_steps
 from cudafix.fixes.quick_checks import import_check
 
 
@@ -27,13 +28,13 @@ def plan(situation: Situation) -> Planned:
     restored = [wheel for wheel in survey.wheels if any(wheel.name == r.name for r in repairs)]
     rivals = [w.name for w in survey.wheels if any(map(w.shares_files_with, restored))]
     needed = {name: dependents(survey.snapshot, name) for name in rivals}
-    steps = install_steps(
-        situation,
-        [repair.requirement for repair in repairs],
+    request = PackageRequest(
+        tuple(repair.requirement for repair in repairs),
+        tuple(name for name in rivals if not needed[name]),
         dependencies=any(repair.name == "cuda-toolkit" for repair in repairs),
         reinstall=True,
-        replacing=[name for name in rivals if not needed[name]],
     )
+    steps = install_steps(situation, request)
     if any(repair.name in survey.wanted_by_torch for repair in repairs):
         steps += (import_check(survey.snapshot, "torch"),)
     what = repairs[0].name if len(repairs) == 1 else f"{len(repairs)} NVIDIA wheels"

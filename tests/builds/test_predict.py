@@ -164,3 +164,12 @@ def test_an_empty_submodule_counts_where_setup_py_needs_it(predict, tmp_path, pr
     prediction = predict(builder(), INSTALL)
     assert causes(prediction) == predicted
     assert (prediction.plan and prediction.plan.id) == ("fetch-submodules" if predicted else None)
+
+
+def test_a_wheel_that_setup_py_would_fetch_and_that_does_not_load_is_foreseen(predict):
+    snapshot = builder(torch="2.6.0+cu124", nvcc="12.4")
+    prediction = predict(snapshot, "pip install --no-build-isolation flash-attn")
+    assert causes(prediction) == {"extension-abi-mismatch"}
+    assert prediction.plan.title.endswith("flash-attn 2.7.4.post1")
+    pinned = predict(snapshot, "pip install --no-build-isolation flash-attn==2.8.3")
+    assert saved_variables(pinned.plan)["FLASH_ATTENTION_FORCE_BUILD"] == "TRUE"

@@ -15,6 +15,7 @@ from lab.builds import (
 )
 from lab.machines import CACHE
 from lab.sources import tinybnb, tinyext
+from packaging.version import Version
 
 from cudafix.core.model.plan import Extent, Install, Prepare
 from cudafix.core.model.request import Sources
@@ -77,7 +78,7 @@ def test_mamba_for_an_older_torch_is_a_release_that_keeps_it():
 def test_a_wheel_without_kernels_for_this_gpu_is_not_offered():
     snapshot = builder({"mamba-ssm": "2.2.5"}, torch="2.7.1+cu128", nvcc="12.8", gpu=("5090", 120))
     planned = plans("extension-abi-mismatch", snapshot, package="mamba-ssm")
-    assert {plan.id for plan in planned} == {"rebuild-extension"}
+    assert "download/v2.2.5/" not in "".join(map(commands, planned))
 
 
 def test_the_users_project_is_built_from_a_copy(tmp_path):
@@ -98,7 +99,7 @@ def test_an_editable_project_is_rebuilt_as_a_change_to_the_users_files(tmp_path)
     source = str(tinyext(tmp_path / "tinyext"))
     snapshot = with_package(builder(), "tinyext", "0.1", source=source, editable=True)
     (plan,) = plans("extension-not-built", snapshot, module="tinyext_cuda")
-    assert step_titled(plan, "Build tinyext").also_changes
+    assert step_titled(plan, "Build tinyext").effects.project_files
 
 
 def test_a_package_of_unknown_origin_is_not_fetched_by_its_name():
@@ -177,3 +178,42 @@ def test_only_a_lock_that_nobody_holds_is_cleared(tmp_path):
         assert build_plan.steps[0].paths == (locks[1].parent,)
         with locks[1].open():
             assert "still building" in reasons("jit-cache-stale", snapshot)
+
+
+def test_a_wheel_that_is_known_not_to_load_gives_way_to_an_older_release():
+    old_glibc = replace(builder().host, glibc=Version("2.31"))
+    for fields in ({"torch": "2.6.0+cu124"}, {"torch": "2.5.1+cu124", "host": old_glibc}):
+        snapshot = builder({"flash-attn": "2.8.3"}, nvcc="12.4", **fields)
+        planned = plans("extension-abi-mismatch", snapshot, package="flash-attn")
+        assert planned[0].title == "Install the prebuilt wheel of flash-attn 2.7.4.post1"
+        assert "download/v2.8.3" not in "".join(map(commands, planned))
+
+
+def test_the_release_page_is_asked_for_a_wheel_that_the_table_lacks():
+    snapshot = builder({"flash-attn": "2.8.3"}, torch="2.9.1+cu128", nvcc="12.8")
+    plan = plans("extension-abi-mismatch", snapshot, package="flash-attn")[0]
+    assert plan.title == "Try for a prebuilt wheel of flash-attn 2.8.3"
+
+
+def test_bitsandbytes_is_rebuilt_for_a_gpu_that_its_binary_lacks():
+    snapshot = builder({"bitsandbytes": "0.48.2"})
+    (plan,) = plans("gpu-arch-unsupported", snapshot, package="bitsandbytes")
+    assert plan.id == "rebuild-bitsandbytes"
+    assert not plans("gpu-arch-unsupported", snapshot, package="torch")
+
+
+def test_a_later_bitsandbytes_gets_its_dependencies_and_a_cmake_that_it_accepts(tmp_path):
+    cmake = tmp_path / "cmake"
+    cmake.write_text("#!/bin/sh\necho cmake version 3.16.3\n")
+    cmake.chmod(0o755)
+    snapshot = builder({"bitsandbytes": "0.47.0"})
+    (plan,) = plans(BNB, replace(snapshot, tools={**snapshot.tools, "cmake": cmake}))
+    assert "cmake>=3.26" in commands(plan) and " numpy" in commands(plan)
+
+
+def test_llama_cpp_is_built_with_cuda_and_the_users_other_options():
+    snapshot = builder({"llama-cpp-python": "0.3.16"}, {"CMAKE_ARGS": "-DA=1 -DGGML_CUDA=off"})
+    (plan,) = plans("torch-cpu-only", snapshot, package="llama-cpp-python")
+    options = step_titled(plan, "Build llama").variables["CMAKE_ARGS"].split()
+    assert options[:3] == ["-DA=1", "-DGGML_CUDA=on", "-DCMAKE_CUDA_ARCHITECTURES=90"]
+    assert not plans("torch-cpu-only", snapshot)

@@ -1,14 +1,16 @@
 import os
 import shutil
 import subprocess
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 from lab.builds import builder, plans
 from lab.sources import code_host, commit, tinyext
 
 from cudafix.core.changes.tools.main import main
-from cudafix.core.machine.builds.wrappers import cxx_wrapper, nvcc_wrapper
 from cudafix.core.model.request import Sources
+from cudafix.fixes.builds.needs.wrappers import cxx_wrapper, nvcc_wrapper
 
 
 def tool(*arguments):
@@ -112,13 +114,37 @@ def test_the_first_wheel_that_exists_is_fetched(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_the_planned_git_steps_fetch_the_tag(tmp_path, monkeypatch):
+def test_a_mirror_serves_the_tag_and_its_submodules(tmp_path, monkeypatch):
     monkeypatch.setattr("lab.machines.CACHE", tmp_path / "cache")
+    host = tmp_path / "host"
+    commit(tinyext(host / "NVIDIA/cutlass.git"), tag="v1")
+    project = tinyext(host / "Dao-AILab/causal-conv1d.git")
+    subprocess.run(["git", "clone", "-q", host / "NVIDIA/cutlass.git", project / "cutlass"])
+    module = '[submodule "c"]\npath = cutlass\nurl = https://github.com/NVIDIA/cutlass.git\n'
+    write(project / ".gitmodules", module)
+    commit(project, tag="v1.4.0")
+    snapshot, sources = builder({"causal-conv1d": "1.4.0"}), Sources(code_host=host.as_uri())
+    plan = plans("extension-not-built", snapshot, "", sources, module="causal_conv1d_cuda")[-1]
+    environ = {**os.environ, "GIT_ALLOW_PROTOCOL": "file"}
+    for step in plan.steps[:3]:
+        subprocess.run(step.argv, check=True, capture_output=True, env=environ)
+    assert (step.folder / "causal-conv1d/cutlass/kernel.cu").exists()
+
+
+def test_a_busy_host_is_asked_again_and_never_said_to_lack_the_file(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    commit(tinyext(tmp_path / "host/Dao-AILab/causal-conv1d.git"), tag="v1.4.0")
-    with code_host(tmp_path / "host") as url:
-        snapshot, sources = builder({"causal-conv1d": "1.4.0"}), Sources(code_host=url)
-        plan = plans("extension-not-built", snapshot, "", sources, module="causal_conv1d_cuda")[-1]
-        for step in plan.steps[:3]:
-            subprocess.run(step.argv, check=True, capture_output=True)
-    assert (step.folder / "causal-conv1d/kernel.cu").exists()
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    statuses = [503, 200, *[503] * 4]
+
+    class Busy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(statuses.pop(0))
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Busy) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        url = f"http://127.0.0.1:{server.server_port}/a.whl"
+        results = [tool("download", tmp_path / "a.whl", url) for _ in range(2)]
+        server.shutdown()
+    assert results == [0, 1]
+    assert "The file may exist" in capsys.readouterr().err

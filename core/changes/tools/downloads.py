@@ -31,7 +31,8 @@ def download(file: Path, urls: Sequence[str]) -> None:
         respect_retry_after_header=False,  # it may ask for an hour
     )
     session, host = requests.Session(), urlsplit(urls[0]).hostname
-    session.mount("http", HTTPAdapter(max_retries=retry))
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry))
     try:
         for url in urls:
             response = session.get(url, stream=True, timeout=_TIMEOUT_SECONDS)

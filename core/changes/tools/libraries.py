@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from cudafix.core.loader import names
 from cudafix.core.loader.elf import Elf, read_elf
 from cudafix.core.loader.program import Program, start_program
 from cudafix.core.loader.symbol_filter import no_symbols
@@ -35,12 +36,16 @@ def collect_libraries(prefix: Path, folder: Path, files: Sequence[str]) -> None:
                 queue.append(own)
     for file, elf in taken.items():
         _write(folder / file, elf, elf.with_libraries_renamed(private))
+    for library in (folder / file for file in files if ".so." in file):
+        # ctypes.util.find_library asks the linker, which knows only this name.
+        library.with_name(f"lib{names.stem(library.name)}.so").symlink_to(library.name)
 
 
-def clear_execstack(library: Path, copy: Path) -> None:
-    """Write a COPY of LIBRARY that does not ask for an executable stack."""
-    elf = _elf(library)
-    _write(copy, elf, elf.without_executable_stack())
+def clear_execstack(source: Path, folder: Path, files: Sequence[str]) -> None:
+    """Copy FILEs of SOURCE to FOLDER, without their request for an executable stack."""
+    for file in files:
+        elf = _elf(source / file)
+        _write(folder / file, elf, elf.without_executable_stack())
 
 
 def _system_serves(system: Program | None, name: str, own: Elf, asker: Elf) -> bool:

@@ -37,7 +37,7 @@ def _parser() -> ArgumentParser:
     add(download, "file").add_argument("urls", nargs="+", metavar="URL")
     add(conda_forge, "prefix").add_argument("packages", nargs="+", metavar="PACKAGE")
     add(collect_libraries, "prefix", "folder").add_argument("files", nargs="+", metavar="FILE")
-    add(clear_execstack, "library", "copy")
+    add(clear_execstack, "source", "folder").add_argument("files", nargs="+", metavar="FILE")
     add(copy_source, "project", "copy")
     toolkit = add(assemble_toolkit, "home", "compiler")
     toolkit.add_argument("wheels", nargs="*", type=Path, metavar="WHEEL")

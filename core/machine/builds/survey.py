@@ -1,17 +1,20 @@
 """Read-only look-ups about a build, made when a planner asks."""
 
+import contextlib
+import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from cudafix.core.model.snapshot import Snapshot
-from cudafix.core.system.reading import read_text
+from packaging.version import Version
 
-if TYPE_CHECKING:
-    from cudafix.core.machine.builds.jit import JitBuild
-    from cudafix.core.machine.builds.project import Project
+from cudafix.core.machine.builds.jit import JitBuild, jit_builds
+from cudafix.core.machine.builds.project import Project, read_project
+from cudafix.core.model.fact import known
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.system.reading import ask, read_text
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,7 @@ class BuildSurvey:
         path = os.path.abspath(self.cwd / os.path.expanduser(location))
         return Path(path) if location and self.snapshot.probed and os.path.exists(path) else None
 
-    def project(self, location: str) -> "Project | None":
-        from cudafix.core.machine.builds.project import read_project
-
+    def project(self, location: str) -> Project | None:
         folder = self.local_path(location)
         return read_project(folder) if folder else None
 
@@ -38,17 +39,26 @@ class BuildSurvey:
         path = self.local_path(str(location))
         return read_text(path) if path else ""
 
-    def jit_builds(self) -> "tuple[JitBuild, ...]":
-        from cudafix.core.machine.builds.jit import jit_builds
-
+    def jit_builds(self) -> tuple[JitBuild, ...]:
         return jit_builds(self.snapshot.variables, self.cwd) if self.snapshot.probed else ()
 
     def local_sdist(self, name: str, version: str) -> str:
-        """The file on this machine from which pip built the installed package, if any."""
-        from cudafix.core.machine.builds.pip_cache import cached_origin
+        """The file from which pip built a package. Only its cache records a --find-links source."""
+        variables = self.snapshot.variables
+        caches = variables.get("XDG_CACHE_HOME") or f"{variables.get('HOME', '')}/.cache"
+        cache = Path(variables.get("PIP_CACHE_DIR") or f"{caches}/pip")
+        for wheel in sorted(cache.glob("wheels/*/*/*/*/*.whl")):
+            if wheel.name.lower().startswith(f"{name.replace('-', '_')}-{version}-"):
+                with contextlib.suppress(LookupError, TypeError, ValueError):
+                    url = str(json.loads(read_text(wheel.with_name("origin.json")))["url"])
+                    return str(self.local_path(url) or "") if url.startswith("file:") else ""
+        return ""
 
-        url = cached_origin(self.snapshot.variables, name, version)
-        return str(self.local_path(url) or "") if url.startswith("file:") else ""
+    def cmake_version(self) -> Version | None:
+        cmake = self.snapshot.tools.get("cmake") if self.snapshot.probed else None
+        answer = known(ask((str(cmake), "--version"), self.snapshot.variables)) if cmake else None
+        stated = re.search(r"version (\d+\.\d+\.\d+)", answer or "")
+        return Version(stated[1]) if stated else None
 
     def is_flat(self, root: Path) -> bool:
         """Whether a toolkit's headers lie where torch looks. conda keeps them below targets/."""

@@ -34,7 +34,7 @@ def binaries_of(package: Package) -> Iterator[Elf]:
 
 def likeliest_first(snapshot: Snapshot, finding: Finding) -> list[Package]:
     """Those that the failure names lead. torch and NVIDIA's wheels are judged elsewhere."""
-    said = " ".join((finding.details.get("binary", ""), *(e.text for e in finding.evidence)))
+    said = f"{finding.details.get('binary', '')} {finding.context}"
 
     def doubt(package: Package) -> tuple[bool, bool]:
         word = re.escape(package.name.partition("-")[0])

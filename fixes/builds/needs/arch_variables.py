@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from packaging.version import Version
 
 from cudafix.core import data
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.needs.architectures import refusal
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
+from cudafix.fixes.builds.remedy import NOTHING, Remedy, setting
 
 _LISTS = ("CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES")
 _LIST_IN_OPTIONS = re.compile(r"""(-DCMAKE_CUDA_ARCHITECTURES(?::STRING)?=["']?)([\w;\\-]+)""")
@@ -24,7 +25,7 @@ def arch_variables_remedy(job: Job, cuda: Version | None, archs: tuple[int, ...]
     """`archs` take a refused one's place in a list. Among flags, it is only left out."""
     failed_on = job.cause in ("toolkit-too-new", "toolkit-too-old") and job.detail("arch")
     if failed_on:
-        problems = {n: Problem(job.cause, job.situation.finding.title) for n in _in(failed_on)}
+        problems = {n: job.situation.finding for n in _in(failed_on)}
     else:
         problems = dict(_foreseen(job, cuda))
     # Where the GPU itself is what nvcc refuses, another toolkit is the answer.
@@ -42,7 +43,7 @@ def arch_variables_remedy(job: Job, cuda: Version | None, archs: tuple[int, ...]
     )
 
 
-def _foreseen(job: Job, cuda: Version | None) -> Iterator[tuple[int, Problem]]:
+def _foreseen(job: Job, cuda: Version | None) -> Iterator[tuple[int, Finding]]:
     release = data.cuda_release(cuda) if cuda else None
     by_cmake = "cmake" in job.demands.programs and job.install is None
     for name in (*_ALWAYS_READ, *(_READ_BY_CMAKE if by_cmake else ())):

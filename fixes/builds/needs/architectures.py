@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from cudafix.core import data
+from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Finding
 from cudafix.fixes.builds.job import Job
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
+from cudafix.fixes.builds.remedy import NOTHING, Remedy, setting
 
 _VARIABLE = "TORCH_CUDA_ARCH_LIST"
 _NUMBERED = re.compile(r"\d+\.\d[af]?(\+PTX)?")
@@ -79,30 +81,32 @@ def _gpu_too_old(job: Job, gpus: tuple[int, ...]) -> Remedy | None:
         f"and this GPU has {data.dotted(max(gpus))}"
     )
     return Remedy(
-        "set-arch-list", "", (Problem("gpu-arch-unsupported", title),), blocked=f"{title}."
+        "set-arch-list", "", (make_finding("gpu-arch-unsupported", title),), blocked=f"{title}."
     )
 
 
-def _problem(job: Job, value: str, compilable: tuple[int, ...] | None) -> Problem | None:
+def _problem(job: Job, value: str, compilable: tuple[int, ...] | None) -> Finding | None:
     if job.demands.fixed_archs or not job.demands.torch:
         return None
     if value in ("", "native"):
         if _torch_sees_gpu(job) and job.cause != "arch-list-invalid":
             return None
-        return Problem("arch-list-invalid", f"{_VARIABLE} is not set, and torch sees no GPU to ask")
+        return make_finding(
+            "arch-list-invalid", f"{_VARIABLE} is not set, and torch sees no GPU to ask"
+        )
     entries = re.split("[; ]", value)
     if not all(_NUMBERED.fullmatch(entry) or _NAMED.fullmatch(entry) for entry in entries):
-        return Problem("arch-list-invalid", f"torch cannot read {_VARIABLE}={value}")
+        return make_finding("arch-list-invalid", f"torch cannot read {_VARIABLE}={value}")
     if refused := [arch for arch in _numbers(value) if compilable and arch not in compilable]:
         return refusal(refused[0], compilable or (), _VARIABLE)
     if job.cause == "arch-list-invalid":
-        return Problem(job.cause, job.situation.finding.title)
+        return job.situation.finding
     return None
 
 
-def refusal(arch: int, compilable: tuple[int, ...], asked_by: str) -> Problem:
+def refusal(arch: int, compilable: tuple[int, ...], asked_by: str) -> Finding:
     cause = "toolkit-too-old" if arch > max(compilable, default=0) else "toolkit-too-new"
-    return Problem(cause, f"{asked_by} asks for {data.dotted(arch)}, which this nvcc refuses")
+    return make_finding(cause, f"{asked_by} asks for {data.dotted(arch)}, which this nvcc refuses")
 
 
 def _torch_sees_gpu(job: Job) -> bool:

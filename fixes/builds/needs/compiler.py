@@ -7,13 +7,15 @@ from pathlib import Path
 from packaging.version import Version
 
 from cudafix.core import data
+from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.frameworks import toolchain
 from cudafix.core.model.fact import Absent, Fact, known
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import MakeLinks, Step
 from cudafix.core.model.snapshot import Compiler
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.job import Job
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
+from cudafix.fixes.builds.remedy import NOTHING, Remedy, distinct, setting
 from cudafix.fixes.builds.tool_steps import conda_forge_step
 
 _COMPILER_CAUSES = ("host-compiler-missing", "host-compiler-too-new", "host-compiler-too-old")
@@ -33,10 +35,10 @@ def compiler_choice(job: Job, cuda: Version | None) -> CompilerChoice:
     snapshot = job.snapshot
     host, cxx = known(snapshot.host_compiler), known(snapshot.cxx_compiler)
     compiles = job.demands.cuda or (job.demands.torch and job.reads_cuda_home)
-    seen = tuple(dict.fromkeys(_problems(job, cuda))) if compiles else ()
+    seen = distinct(_problems(job, cuda)) if compiles else ()
     problems = seen
     if job.cause in _COMPILER_CAUSES and not any(each.cause == job.cause for each in seen):
-        problems = (*seen, Problem(job.cause, job.situation.finding.title))
+        problems = (*seen, job.situation.finding)
     if not problems:
         return CompilerChoice(NOTHING, host.cc if host else None, cxx.cxx if cxx else None)
     fitting = [each for each in snapshot.compilers if _fits(job, each, cuda, distrust=not seen)]
@@ -49,14 +51,14 @@ def compiler_choice(job: Job, cuda: Version | None) -> CompilerChoice:
     return CompilerChoice(remedy, best.cc, best.cxx)
 
 
-def _problems(job: Job, cuda: Version | None) -> Iterator[Problem]:
+def _problems(job: Job, cuda: Version | None) -> Iterator[Finding]:
     compilers: tuple[Fact[Compiler], ...] = (job.snapshot.host_compiler, job.snapshot.cxx_compiler)
     for compiler in compilers:
         if isinstance(compiler, Absent):
-            yield Problem("host-compiler-missing", f"A compiler is missing: {compiler.reason}")
+            yield make_finding("host-compiler-missing", f"A compiler is missing: {compiler.reason}")
             return
         if isinstance(compiler, Compiler) and (objections := _objections(job, compiler, cuda)):
-            yield Problem(_cause(compiler, cuda), "; ".join(objections))
+            yield make_finding(_cause(compiler, cuda), "; ".join(objections))
 
 
 def _objections(job: Job, compiler: Compiler, cuda: Version | None) -> tuple[str, ...]:
@@ -86,13 +88,13 @@ def _fits(job: Job, compiler: Compiler, cuda: Version | None, distrust: bool) ->
 
 
 def _from_conda_forge(
-    job: Job, cuda: Version | None, problems: tuple[Problem, ...]
+    job: Job, cuda: Version | None, problems: tuple[Finding, ...]
 ) -> CompilerChoice:
     machine = job.snapshot.host.machine
     major = toolchain.choose_gcc(job.snapshot, cuda or _WITHOUT_NVCC, job.standard)
     if major is None or machine not in _CONDA_PLATFORMS:
         blocked = "No gcc suits both this torch and this CUDA toolkit."
-        return CompilerChoice(Remedy("set-compiler", problems=problems, blocked=blocked))
+        return CompilerChoice(Remedy("set-compiler", findings=problems, blocked=blocked))
     prefix = job.situation.cache / "compilers" / f"gcc-{major}"
     packages = [f"gxx_impl_{_CONDA_PLATFORMS[machine]}={major}"]
     step = conda_forge_step(f"gcc {major}", prefix, packages, _GCC_SIZE)

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cudafix.core import data
-from cudafix.core.machine.builds.wrappers import cxx_wrapper, nvcc_wrapper
+from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Step, WriteFile
 from cudafix.core.model.variables import VariableEdit
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.needs.architectures import overrules_archs, refusal
 from cudafix.fixes.builds.needs.compiler import CompilerChoice
 from cudafix.fixes.builds.needs.toolkit import ToolkitChoice
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
+from cudafix.fixes.builds.needs.wrappers import cxx_wrapper, nvcc_wrapper
+from cudafix.fixes.builds.remedy import NOTHING, Remedy, setting
 
 _OLDEST_STANDARD = 14
 
@@ -53,17 +55,17 @@ def _home_in_use(job: Job) -> Path | None:
     return toolkit.root if toolkit else None
 
 
-def _standard_problem(job: Job) -> tuple[Problem, ...]:
+def _standard_problem(job: Job) -> tuple[Finding, ...]:
     passed, needed = job.demands.standard, job.standard
     if 0 < passed < needed:
         title = f"The package compiles as C++{passed}, and this torch's headers need C++{needed}"
-        return (Problem("cxx-standard-too-old", title),)
+        return (make_finding("cxx-standard-too-old", title),)
     if job.cause == "cxx-standard-too-old" and needed:
-        return (Problem(job.cause, job.situation.finding.title),)
+        return (job.situation.finding,)
     return ()
 
 
-def _arch_problems(job: Job, toolkit: ToolkitChoice, explained: bool) -> Iterator[Problem]:
+def _arch_problems(job: Job, toolkit: ToolkitChoice, explained: bool) -> Iterator[Finding]:
     release = toolkit.version and data.cuda_release(toolkit.version)
     refused = sorted(job.demands.certain_archs - set(release.archs)) if release else []
     if release and refused:
@@ -72,7 +74,7 @@ def _arch_problems(job: Job, toolkit: ToolkitChoice, explained: bool) -> Iterato
         listed = job.variables.get("TORCH_CUDA_ARCH_LIST", "").replace(".", "")
         explained |= job.detail("arch") in listed and not job.demands.fixed_archs
         if not explained and not toolkit.remedy.answers(job.cause):
-            yield Problem(job.cause, job.situation.finding.title)
+            yield job.situation.finding
 
 
 def _wrap_nvcc(job: Job, home: Path) -> Iterator[tuple[Step, VariableEdit]]:

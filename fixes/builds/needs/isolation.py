@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from cudafix.core.machine.builds.command import InstallCommand, Tool
+from cudafix.core.diagnosis.causes import make_finding
+from cudafix.core.model.command import InstallCommand, Tool
 from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Argv, Step, WriteFile
 from cudafix.fixes.builds.job import REINSTALLING, UPGRADING, Job, Part
 from cudafix.fixes.builds.releases import pinned_release
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy
+from cudafix.fixes.builds.remedy import NOTHING, Remedy
 
 _PIP_THAT_ALWAYS_ISOLATES = Version("25.3")
 
@@ -61,11 +63,11 @@ def _compiles_against_torch(job: Job) -> bool:
     return job.cause == "build-isolation" or any(part.demands.torch for part in job.parts)
 
 
-def _isolation_problem(job: Job) -> Problem:
+def _isolation_problem(job: Job) -> Finding:
     if job.cause == "build-dependency-missing":
-        return Problem(job.cause, job.situation.finding.title)
+        return job.situation.finding
     title = "The build would run in a temporary environment, without this environment's torch"
-    return Problem("build-isolation", title)
+    return make_finding("build-isolation", title)
 
 
 def _without_isolation(job: Job, install: InstallCommand) -> Argv:

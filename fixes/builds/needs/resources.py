@@ -1,11 +1,12 @@
 """Memory for the compilers that run side by side, and room for their temporary files."""
 
+from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.model.demands import GIGABYTE
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Prepare
 from cudafix.core.model.units import human_size
 from cudafix.fixes.builds.job import Job
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
+from cudafix.fixes.builds.remedy import NOTHING, Remedy, setting
 
 _MEMORY_PER_UNKNOWN_JOB = 4 * GIGABYTE
 _EXTRA_NINJA_JOBS = 2
@@ -19,15 +20,15 @@ def jobs_remedy(job: Job) -> Remedy:
     each = job.demands.memory_per_job or _MEMORY_PER_UNKNOWN_JOB
     fitting = max(1, memory // each) if memory else now
     if job.cause == "build-out-of-memory":
-        problem, fitting = Problem(job.cause, job.situation.finding.title), min(fitting, now // 2)
+        problem, fitting = job.situation.finding, min(fitting, now // 2)
     elif memory and job.demands.memory_per_job and fitting < now and not _limits_itself(job):
         title = f"{now} compilers of up to {human_size(each)} each exceed {human_size(memory)} free"
-        problem = Problem("build-out-of-memory", title)
+        problem = make_finding("build-out-of-memory", title)
     else:
         return NOTHING
     if fitting < 1 and job.variables.get("NVCC_THREADS") == "1":
         blocked = "The build already runs one compiler at a time, and needs more memory than this."
-        return Remedy("limit-build-jobs", problems=(problem,), blocked=blocked)
+        return Remedy("limit-build-jobs", findings=(problem,), blocked=blocked)
     jobs = max(1, fitting)
     edits = [setting("MAX_JOBS", jobs)]
     if not job.demands.torch:
@@ -58,10 +59,10 @@ def space_remedy(job: Job) -> Remedy:
     needed = _ROOM_FOR_LONG_BUILD if job.demands.long else _ROOM_FOR_SHORT_BUILD
     roomier = cache.free > max(needed, temporary.free)
     if job.cause == "cross-device-link" or (job.cause == "disk-full" and roomier):
-        problem = Problem(job.cause, job.situation.finding.title)
+        problem = job.situation.finding
     elif job.demands.cuda and temporary.free < needed and roomier:
         title = f"{temporary.folder} has {human_size(temporary.free)} free, too little to build in"
-        problem = Problem("disk-full", title)
+        problem = make_finding("disk-full", title)
     else:
         return NOTHING
     folder = job.situation.cache / "tmp"

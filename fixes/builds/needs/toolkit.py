@@ -8,14 +8,16 @@ from pathlib import Path
 from packaging.version import Version
 
 from cudafix.core import data
+from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.frameworks import toolchain
 from cudafix.core.model.fact import Absent, Unknown, known
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Gpu, Snapshot, Toolkit
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.needs.architectures import listed_archs
 from cudafix.fixes.builds.own_toolkit import OwnToolkit, completed_toolkit, downloaded_toolkit
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy, setting
+from cudafix.fixes.builds.remedy import NOTHING, Remedy, setting
 
 _COMPILER_COMPONENTS = frozenset({"cudart", "crt", "cccl"})
 _TOOLKIT_CAUSES = frozenset(
@@ -50,7 +52,7 @@ def toolkit_choices(job: Job) -> Iterator[ToolkitChoice]:
         yield _set_up(job, completed_toolkit(job, base), problems)
     own = _downloaded(job)
     if isinstance(own, str):
-        yield ToolkitChoice(Remedy("set-up-toolkit", problems=problems, blocked=own))
+        yield ToolkitChoice(Remedy("set-up-toolkit", findings=problems, blocked=own))
     else:
         yield _set_up(job, own, problems)
 
@@ -67,48 +69,52 @@ def _stack(job: Job) -> Snapshot:
     return listed if gpus and toolchain.choose_toolkit(listed) else stack
 
 
-def _current_problems(job: Job) -> tuple[Problem, ...]:
+def _current_problems(job: Job) -> tuple[Finding, ...]:
     current = job.snapshot.build_toolkit
     if isinstance(current, Toolkit):
         problems = tuple(_problems(job, current))
     elif isinstance(current, Absent):
-        problems = (Problem("nvcc-missing", f"There is no CUDA compiler: {current.reason}"),)
+        problems = (make_finding("nvcc-missing", f"There is no CUDA compiler: {current.reason}"),)
     else:
         problems = ()
     unseen = job.cause == "toolkit-too-old" and isinstance(current, Unknown)
     if (job.cause in _TOOLKIT_CAUSES or unseen) and not any(
         problem.cause == job.cause for problem in problems
     ):
-        return (*problems, Problem(job.cause, job.situation.finding.title))
+        return (*problems, job.situation.finding)
     return problems
 
 
-def _problems(job: Job, toolkit: Toolkit) -> Iterator[Problem]:
+def _problems(job: Job, toolkit: Toolkit) -> Iterator[Finding]:
     root, version = toolkit.root, toolkit.version
     if isinstance(toolkit.nvcc, Absent):
-        yield Problem("nvcc-missing", f"There is no CUDA compiler: {toolkit.nvcc.reason}")
+        yield make_finding("nvcc-missing", f"There is no CUDA compiler: {toolkit.nvcc.reason}")
         return
     if isinstance(version, Unknown):
-        yield Problem("nvcc-missing", f"The nvcc in {root} does not work: {version.reason}")
+        yield make_finding("nvcc-missing", f"The nvcc in {root} does not work: {version.reason}")
     elif isinstance(version, Version):
         yield from _version_problems(job, version)
     if toolkit.wraps:
         title = f"torch takes {root} for the toolkit, but it only forwards to {toolkit.wraps}"
-        yield Problem("link-library-missing", title)
+        yield make_finding("link-library-missing", title)
         return
     if toolkit.mixed:
-        yield Problem("cuda-headers-mixed", f"In {root}, {toolkit.mixed}")
+        yield make_finding("cuda-headers-mixed", f"In {root}, {toolkit.mixed}")
     if missing := sorted((_COMPILER_COMPONENTS | job.demands.components) & set(toolkit.missing)):
-        yield Problem("cuda-headers-missing", f"{root} lacks the headers of {', '.join(missing)}")
+        yield make_finding(
+            "cuda-headers-missing", f"{root} lacks the headers of {', '.join(missing)}"
+        )
     if unlinkable := _unlinkable(job, toolkit):
-        yield Problem("link-library-missing", f"{root} has no {' or '.join(unlinkable)} to link")
+        yield make_finding(
+            "link-library-missing", f"{root} has no {' or '.join(unlinkable)} to link"
+        )
 
 
-def _version_problems(job: Job, version: Version) -> Iterator[Problem]:
+def _version_problems(job: Job, version: Version) -> Iterator[Finding]:
     demands, stack = job.demands, _stack(job)
     objections = toolchain.toolkit_objections(stack, version, demands.cuda_min, demands.same_minor)
     if objections:
-        yield Problem(_cause_of_unfit(job, version), "; ".join(objections))
+        yield make_finding(_cause_of_unfit(job, version), "; ".join(objections))
 
 
 def _cause_of_unfit(job: Job, version: Version) -> str:
@@ -152,14 +158,14 @@ def _can_complete(job: Job, toolkit: Toolkit) -> bool:
     return whole and not any(_version_problems(job, version))
 
 
-def _point_at(job: Job, toolkit: Toolkit, problems: tuple[Problem, ...]) -> ToolkitChoice:
+def _point_at(job: Job, toolkit: Toolkit, problems: tuple[Finding, ...]) -> ToolkitChoice:
     version = known(toolkit.version)
     title = f"Build with CUDA {version} from {toolkit.root}"
     remedy = Remedy("set-cuda-home", title, problems, edits=_edits(job, toolkit.root))
     return ToolkitChoice(remedy, toolkit.root, version)
 
 
-def _set_up(job: Job, own: OwnToolkit, problems: tuple[Problem, ...]) -> ToolkitChoice:
+def _set_up(job: Job, own: OwnToolkit, problems: tuple[Finding, ...]) -> ToolkitChoice:
     remedy = Remedy("set-up-toolkit", own.title, problems, own.steps, _edits(job, own.home))
     return ToolkitChoice(remedy, own.home, own.version, untested=True)
 

@@ -7,12 +7,15 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from cudafix.core.data.recipes import build_requirement
+from cudafix.core.diagnosis.causes import make_finding
+from cudafix.core.installers.request import PackageRequest
+from cudafix.core.installers.steps import install_steps
 from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.fixes.builds.job import Job
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy
+from cudafix.fixes.builds.remedy import NOTHING, Remedy
 from cudafix.fixes.builds.tool_steps import conda_forge_step
-from cudafix.fixes.installer import install_steps
 
 # Asked for when the one that is there proved too old.
 _PROGRAMS_IN_WHEELS = {"ninja": "ninja>=1.11", "cmake": "cmake>=3.26"}
@@ -51,8 +54,9 @@ def _from_wheels(job: Job, packages: list[str], programs: list[str]) -> Remedy:
     wheels = _merged([*packages, *(text for text in asked if not _is_installed(job, text))])
     alone = _WITHOUT_DEPENDENCIES | ({"wheel"} if "packaging" in job.snapshot.packages else set())
     resolve = any(Requirement(text).name not in alone for text in wheels)
-    steps = install_steps(job.situation, wheels, dependencies=resolve) if wheels else ()
-    return Remedy(steps=steps, edits=_environment_on_path(job) if programs else ())
+    request = PackageRequest(tuple(wheels), dependencies=resolve, for_build=True)
+    steps = install_steps(job.situation, request)
+    return Remedy(steps=steps, edits=_environment_on_path(job, programs) if programs else ())
 
 
 def _from_conda_forge(job: Job, program: str) -> Remedy:
@@ -62,8 +66,8 @@ def _from_conda_forge(job: Job, program: str) -> Remedy:
     return Remedy(steps=(step,), edits=(VariableEdit("PATH", Action.APPEND, str(prefix / "bin")),))
 
 
-def _problem(cause: str, title: str, names: list[str]) -> list[Problem]:
-    return [Problem(cause, title.format(", ".join(names)))] if names else []
+def _problem(cause: str, title: str, names: list[str]) -> list[Finding]:
+    return [make_finding(cause, title.format(", ".join(names)))] if names else []
 
 
 def _missing_programs(job: Job, needs_ninja: bool) -> Iterator[str]:
@@ -71,6 +75,8 @@ def _missing_programs(job: Job, needs_ninja: bool) -> Iterator[str]:
     needed = job.demands.programs | ({"ninja"} if needs_ninja else set())
     if job.snapshot.probed:
         yield from (name for name in needed if name not in job.snapshot.tools)
+    if job.demands.cmake_min and (cmake := job.situation.builds.cmake_version()):
+        yield from ["cmake"] if cmake < job.demands.cmake_min else []
     tool = job.detail("tool").lower()
     if job.cause == "build-tool-missing" and tool in _PROGRAMS_IN_WHEELS | _PROGRAMS_ON_CONDA_FORGE:
         yield tool
@@ -112,11 +118,12 @@ def _merged(requirements: list[str]) -> list[str]:
     return [str(requirement) for requirement in merged.values()]
 
 
-def _environment_on_path(job: Job) -> tuple[VariableEdit, ...]:
+def _environment_on_path(job: Job, programs: list[str]) -> tuple[VariableEdit, ...]:
     """A wheel's program is found only where the environment is activated."""
     target = known(job.snapshot.target)
     if not target or not job.snapshot.probed:
         return ()
     folder = str(target.python.parent)
     on_path = folder in job.variables.get("PATH", "").split(":")
-    return () if on_path else (VariableEdit("PATH", Action.PREPEND, folder),)
+    has_rival = any(name in job.snapshot.tools for name in programs)
+    return () if on_path and not has_rival else (VariableEdit("PATH", Action.PREPEND, folder),)

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from cudafix.core import data
 from cudafix.core.data.recipes import torch_components
+from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.frameworks.solver import Needs, Solution, solve
 from cudafix.core.model.fact import Absent, known
+from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Check, Decline
 from cudafix.core.model.snapshot import Package, Snapshot
 from cudafix.fixes.builds.job import Job
-from cudafix.fixes.builds.remedy import NOTHING, Problem, Remedy
+from cudafix.fixes.builds.remedy import NOTHING, Remedy
 from cudafix.fixes.packages.pin_torch import plans_for
 
 _NEEDS = Needs(gpu=True)
@@ -25,7 +27,7 @@ def torch_choices(job: Job) -> Iterator[tuple[Job, Remedy]]:
     plans = plans_for(job.situation, _NEEDS, problem.title)
     if isinstance(plans, Decline) or not plans:
         reason = plans.reason if isinstance(plans, Decline) else "Install a CUDA torch first."
-        yield job, Remedy("pin-torch", problems=(problem,), blocked=reason)
+        yield job, Remedy("pin-torch", findings=(problem,), blocked=reason)
         return
     solutions = [each for each in solve(job.snapshot, _NEEDS) if each.moves_torch]
     for plan, solution in zip(plans, solutions, strict=True):
@@ -35,17 +37,19 @@ def torch_choices(job: Job) -> Iterator[tuple[Job, Remedy]]:
         yield replace(job, situation=situation), remedy
 
 
-def _problem(job: Job) -> Problem | None:
+def _problem(job: Job) -> Finding | None:
     torch = job.snapshot.torch
     if not (job.demands.torch and job.snapshot.probed):
         return None
     if isinstance(torch, Absent):
         cause = job.cause if job.cause == "build-isolation" else "build-dependency-missing"
-        return Problem(cause, "The build imports torch, which is not installed")
+        return make_finding(cause, "The build imports torch, which is not installed")
     found = known(torch)
     if job.demands.cuda and found and found.variant == "cpu":
         cause = job.cause if job.cause == "nvcc-missing" else "torch-cpu-only"
-        return Problem(cause, f"torch {found.version} is a CPU build, which ignores every toolkit")
+        return make_finding(
+            cause, f"torch {found.version} is a CPU build, which ignores every toolkit"
+        )
     return None
 
 
