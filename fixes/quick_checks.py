@@ -1,8 +1,8 @@
 """Checks of one repaired part, each a short program for the target's own Python."""
 
+from cudafix.core.installers.tool import python_of
 from cudafix.core.model.plan import CHECK_CANNOT_RUN, Check
 from cudafix.core.model.snapshot import Snapshot
-from cudafix.fixes.install_tool import python_of
 
 # Asks the driver and not torch, so that a torch which cannot use a working GPU fails the check.
 _NEEDS_GPU = (

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from packaging.version import Version
 
 from cudafix.core import data
-from cudafix.core.frameworks.dependents import admits
 from cudafix.core.frameworks.platform import Platform, installed_torch, platform_of
 from cudafix.core.frameworks.violation import Violation
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Snapshot, Torch
+from cudafix.core.packages.requirements import admits
 
 NAME = "bitsandbytes"
 OVERRIDE = "BNB_CUDA_VERSION"
 
 _OVERRIDE_FROM = Version("0.41.0")
+_EMPTY_OVERRIDE_FROM = Version("0.50.0")  # earlier releases take an empty value for none
 _NO_TRITON_OPS_FROM = Version("0.45.1")
 _AARCH64_FROM = Version("0.46.0")
 _NO_MAXWELL_FROM = Version("0.48.0")
@@ -57,20 +58,22 @@ def missing_binary(snapshot: Snapshot, torch: Torch) -> Violation | None:
     return Violation("bnb-binary-missing", title, NAME, {"package": NAME, "needed": str(cuda)})
 
 
-def override(snapshot: Snapshot) -> str:
+def override(snapshot: Snapshot) -> str | None:
     """The value of BNB_CUDA_VERSION, where the installed release obeys it."""
-    package = snapshot.packages.get(NAME)
-    obeyed = package is not None and package.version >= _OVERRIDE_FROM
-    return snapshot.variables.get(OVERRIDE, "") if obeyed else ""
+    package, value = snapshot.packages.get(NAME), snapshot.variables.get(OVERRIDE)
+    first = _OVERRIDE_FROM if value else _EMPTY_OVERRIDE_FROM
+    return value if package and package.version >= first else None
 
 
 def stale_override(snapshot: Snapshot, torch: Torch) -> Violation | None:
     """The variable picks a file and turns off any fallback, so that file must be able to load."""
     value, cuda, shipped = override(snapshot), known(torch.cuda), shipped_binaries(snapshot)
-    if not value or cuda is None or shipped is None:
+    if value is None or cuda is None or shipped is None:
         return None
     forced = data.cuda_of_variant(f"cu{value}")
-    if forced is None or forced not in shipped:
+    if not value:
+        problem = "is set and empty, which this bitsandbytes refuses"
+    elif forced is None or forced not in shipped:
         problem = "names a binary that this bitsandbytes does not have"
     elif forced.major != cuda.major and not _has_runtime(snapshot, forced.major):
         problem = f"forces a binary for CUDA {forced.major}, but torch brings CUDA {cuda}"

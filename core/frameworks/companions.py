@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from cudafix.core import data
-from cudafix.core.frameworks.dependents import admits, requirement_on
 from cudafix.core.frameworks.platform import Platform, is_published, label, other_vendor
 from cudafix.core.frameworks.violation import Violation
 from cudafix.core.frameworks.wheel import Wheel
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Companion, Snapshot, Torch
+from cudafix.core.packages.requirements import admits, requirement_on
 
 
 def companion_violation(

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 
 from cudafix.core.frameworks import bitsandbytes, bound_wheels, companions, numpy_abi
-from cudafix.core.frameworks.dependents import describe_need, unmet_by
 from cudafix.core.frameworks.platform import Platform
 from cudafix.core.frameworks.violation import Violation
 from cudafix.core.frameworks.wheel import Wheel
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Companion, Snapshot, Torch
+from cudafix.core.packages.requirements import objections_to
 
 _JUDGED_ELSEWHERE = ("torch", "torchvision", "torchaudio", *bound_wheels.BOUND)
 
@@ -55,9 +55,9 @@ def add_side_effects(found: Followers, snapshot: Snapshot, torch: Torch, moved: 
     moves = [Wheel("torch", torch.version), *found.wheels] if moved else found.wheels
     settled = {*_JUDGED_ELSEWHERE, *(wheel.name for wheel in moves)}
     for wheel in moves:
-        for asker, wanted in unmet_by(snapshot, wheel.name, wheel.version).items():
-            if asker not in settled or (asker == "vllm" and wheel.name != "torch"):
-                found.unmet.append(describe_need(snapshot, asker, wheel.name, wanted))
+        for each in objections_to(snapshot, wheel.name, wheel.version):
+            if each.asker not in settled or (each.asker == "vllm" and wheel.name != "torch"):
+                found.unmet.append(each.need)
     if moved:
         followed = {"torch", *(each.name for each in snapshot.companions)}
         followed.update(wheel.name for wheel in moves)

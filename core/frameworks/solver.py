@@ -10,7 +10,6 @@ from packaging.version import Version
 from cudafix.core import data
 from cudafix.core.frameworks import bitsandbytes, bound_wheels
 from cudafix.core.frameworks.companions import companion_violation
-from cudafix.core.frameworks.dependents import admits
 from cudafix.core.frameworks.followers import Followers, add_side_effects, followers_of
 from cudafix.core.frameworks.numpy_abi import numpy_violation
 from cudafix.core.frameworks.platform import (
@@ -32,6 +31,7 @@ from cudafix.core.frameworks.violation import Violation
 from cudafix.core.frameworks.wheel import Wheel
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Snapshot, Torch
+from cudafix.core.packages.requirements import admits
 
 __all__ = ["Needs", "Solution", "Violation", "solve", "violations", "why_unsolvable"]
 
@@ -50,7 +50,7 @@ def violations(snapshot: Snapshot) -> tuple[Violation, ...]:
         *(bound_wheels.bound_violation(snapshot, name, torch) for name in bound_wheels.BOUND),
         numpy_violation(snapshot, torch),
         bitsandbytes.stale_override(snapshot, torch)
-        if bitsandbytes.override(snapshot)
+        if bitsandbytes.override(snapshot) is not None
         else bitsandbytes.missing_binary(snapshot, torch),
         triton_violation(snapshot),
     ]

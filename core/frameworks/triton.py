@@ -3,10 +3,10 @@
 from packaging.specifiers import SpecifierSet
 
 from cudafix.core import data
-from cudafix.core.frameworks.dependents import admits, requirement_on
 from cudafix.core.frameworks.platform import is_published, other_vendor
 from cudafix.core.frameworks.violation import Violation
 from cudafix.core.model.snapshot import Snapshot, Torch
+from cudafix.core.packages.requirements import admits, requirement_on
 
 
 def triton_wanted(snapshot: Snapshot, torch: Torch) -> SpecifierSet | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.machine.projects import find_owner
+from cudafix.core.installers.installer import find_owner
 from cudafix.core.model.fact import Absent, Fact, Unknown
 from cudafix.core.model.snapshot import EnvironmentKind, Manager, Target
 from cudafix.core.system.reading import (

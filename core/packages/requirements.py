@@ -31,8 +31,11 @@ class Unmet:
 
     def __str__(self) -> str:
         state = f"{self.name} is {self.found}" if self.found else "it is not installed"
-        need = f"{self.name}{self.specifier}"
-        return f"{self.asker} {self.asker_version} requires {need}, but {state}"
+        return f"{self.need}, but {state}"
+
+    @property
+    def need(self) -> str:
+        return f"{self.asker} {self.asker_version} requires {self.name}{self.specifier}"
 
 
 def requirements_of(
@@ -80,6 +83,15 @@ def requirements_on(snapshot: Snapshot, name: str) -> dict[str, SpecifierSet]:
     """By the name of the package that asks."""
     asked = {each.name: requirement_on(snapshot, each, name) for each in snapshot.packages.values()}
     return {asker: specifier for asker, specifier in asked.items() if specifier is not None}
+
+
+def objections_to(snapshot: Snapshot, name: str, version: Version) -> list[Unmet]:
+    """The requirements on `name` that this version would not meet."""
+    return [
+        Unmet(asker, snapshot.packages[asker].version, name, wanted, version)
+        for asker, wanted in requirements_on(snapshot, name).items()
+        if not admits(wanted, version)
+    ]
 
 
 def mentioned_by(snapshot: Snapshot, name: str) -> list[str]:

@@ -41,7 +41,7 @@ def is_misleading(situation: Situation) -> bool:
     if not snapshot.probed:
         return finding.details.get("variable") == bitsandbytes.OVERRIDE
     value, torch = bitsandbytes.override(snapshot), known(snapshot.torch)
-    if not value or torch is None:
+    if value is None or torch is None:
         return False
     forced = data.cuda_of_variant(f"cu{value}")
     differs = forced != known(torch.cuda)

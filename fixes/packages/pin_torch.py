@@ -1,12 +1,12 @@
 """Move torch to the build that this GPU, driver and Python can run, with all that follows it."""
 
 from cudafix.core import data
-from cudafix.core.frameworks.dependents import requirements_on
 from cudafix.core.frameworks.platform import label
 from cudafix.core.frameworks.solver import Needs, Solution, solve, violations, why_unsolvable
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Decline, Extent, Plan
 from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.packages.requirements import requirements_on
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.implied import is_about_torch, with_implied_facts
 from cudafix.fixes.packages.wheels import steps_for

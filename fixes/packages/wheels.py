@@ -1,15 +1,17 @@
 """From the solver's wheels to steps that install and check them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cudafix.core import data
-from cudafix.core.frameworks.dependents import describe_need, unmet_by
 from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.installers.request import TORCH_FAMILY, PackageRequest
+from cudafix.core.installers.steps import install_steps
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Check, Manual, Step
 from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.packages.requirements import objections_to
 from cudafix.core.session.situation import Situation
-from cudafix.fixes.installer import install_steps
 
 
 def steps_for(
@@ -20,17 +22,28 @@ def steps_for(
     dependencies: bool = False,
     replacing: Sequence[str] = (),
 ) -> tuple[Step, ...]:
-    variant = next((wheel.variant for wheel in wheels if not wheel.ordinary), "")
-    steps = install_steps(
-        situation,
-        [wheel.requirement for wheel in wheels],
-        what=", ".join(map(str, wheels)),
-        index=index_of(situation, variant) if variant else "",
+    # An unlabelled CUDA wheel can be told from PyPI's CPU one only by asking no other index.
+    apart = any(not wheel.ordinary and not wheel.labelled for wheel in wheels)
+    first = [wheel for wheel in wheels if wheel.name in TORCH_FAMILY or not apart]
+    rest = [wheel for wheel in wheels if wheel not in first]
+    request = replace(
+        _request(situation, first),
+        remove=tuple(replacing),
         dependencies=dependencies,
-        reinstall=any(_looks_installed(situation.snapshot, wheel) for wheel in wheels),
-        replacing=replacing,
+        index_only=apart,
     )
+    steps = install_steps(situation, request) + install_steps(situation, _request(situation, rest))
     return checked(steps, *checks)
+
+
+def _request(situation: Situation, wheels: Sequence[Wheel]) -> PackageRequest:
+    variant = next((wheel.variant for wheel in wheels if not wheel.ordinary), "")
+    return PackageRequest(
+        tuple(wheel.requirement for wheel in wheels),
+        label=", ".join(map(str, wheels)),
+        index=index_of(situation, variant) if variant else "",
+        reinstall=any(_looks_installed(situation.snapshot, wheel) for wheel in wheels),
+    )
 
 
 def checked(steps: Sequence[Step], *checks: Check) -> tuple[Step, ...]:
@@ -43,8 +56,7 @@ def index_of(situation: Situation, variant: str) -> str:
 
 
 def unmet_requirements(snapshot: Snapshot, wheel: Wheel) -> tuple[str, ...]:
-    unmet = unmet_by(snapshot, wheel.name, wheel.version).items()
-    return tuple(describe_need(snapshot, asker, wheel.name, wanted) for asker, wanted in unmet)
+    return tuple(each.need for each in objections_to(snapshot, wheel.name, wheel.version))
 
 
 def newer_than_tables(snapshot: Snapshot) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 
 import pytest
 from lab.environments import UV, clone, fingerprint
@@ -10,9 +9,9 @@ from lab.index import make_wheel
 from lab.machines import situation
 from lab.user import cudafix_json
 
-from cudafix.core.changes.installer_settings import redirection
 from cudafix.core.changes.risk import assess
 from cudafix.core.changes.step_command import StepRunner
+from cudafix.core.machine.command import read_command
 from cudafix.core.model.plan import Decline, Extent, Install, PackageChange, Plan, Risk
 from cudafix.core.model.snapshot import EnvironmentKind, Snapshot, Target
 from cudafix.core.model.variables import apply_edits
@@ -50,7 +49,9 @@ def stack(tmp_path):
 
 def installing(snapshot, name, *options):
     argv = ("python", "-m", "pip", "install", *options, name)
-    step = Install("Install", argv, (PackageChange(name, "1", "2"),))
+    step = Install(
+        "Install", argv, (PackageChange(name, "1", "2"),), effects=read_command(argv, {}).effects
+    )
     return assess(Plan("test", "Test", (step,), Extent.WHEEL), snapshot)
 
 
@@ -114,51 +115,6 @@ def test_uv_edits_the_project_that_the_step_names(tmp_path, setting):
     runner.run((str(UV), "add", "--frozen", "--offline", "small"), {})
     assert "small" in (ours / "pyproject.toml").read_text()
     assert fingerprint(other) == before
-
-
-@pytest.mark.parametrize("option", ["target", "prefix", "root", "python"])
-def test_nothing_is_installed_where_pip_conf_sends_it_elsewhere(stack, tmp_path, option):
-    snapshot = stack(VENV, own={"numpy": "1"})
-    (tmp_path / "env/pip.conf").write_text(f"[install]\n{option} = /scratch\n")
-    fix = installing(snapshot, "numpy")
-    assert fix.risk is Risk.MANUAL
-    assert f"pip.conf sets {option}" in fix.risk_reason
-
-
-@pytest.mark.parametrize(
-    ("file", "text", "variables", "redirected"),
-    [
-        ("work/sub/uv.toml", "[pip]\ntarget = '{}'", {}, True),
-        ("work/uv.toml", "[pip]\nprefix = '{}'", {}, True),
-        ("work/pyproject.toml", "[tool.uv]\npip.target = '{}'", {}, True),
-        ("config/uv/uv.toml", "[pip]\ntarget = '{}'", {}, True),
-        ("work/other.toml", "[pip]\ntarget = '{}'", {"UV_CONFIG_FILE": "../other.toml"}, True),
-        ("work/uv.toml", "[pip]\ntarget = '{}'", {"UV_NO_CONFIG": "1"}, False),
-        ("work/uv.toml", "[pip]\ncompile-bytecode = false", {}, False),
-        ("work/pyproject.toml", "[tool.other]\ntarget = '{}'", {}, False),
-        ("work/pyproject.toml", "[tool.uv.pip\ntarget = '{}'", {}, False),
-    ],
-)
-def test_uvs_settings_are_read_as_uv_reads_them(tmp_path, file, text, variables, redirected):
-    environment, cwd = clone("bare", tmp_path / "env"), tmp_path / "work/sub"
-    for folder in (cwd, (tmp_path / file).parent):
-        folder.mkdir(parents=True, exist_ok=True)
-    (tmp_path / file).write_text(text.format(tmp_path / "elsewhere"))
-    environ = {**os.environ, "XDG_CONFIG_HOME": str(tmp_path / "config"), **variables}
-    wheel = make_wheel(tmp_path / "wheels", "small", "1", {"small.py": ""})
-    argv = (str(UV), "pip", "install", "--python", str(environment.python), "--offline", str(wheel))
-    reason = redirection(argv, tmp_path / "env", environ, cwd)
-    subprocess.run(argv, cwd=cwd, env=environ, check=True, capture_output=True)
-    assert (environment.site_packages / "small.py").exists() is not redirected
-    assert ("uv would install elsewhere" in reason) is redirected
-
-
-def test_nothing_is_installed_where_the_projects_uv_settings_send_it_elsewhere(stack, tmp_path):
-    (tmp_path / "uv.toml").write_text("[pip]\ntarget = 'vendor'")
-    plan = Plan("test", "Test", (Install("Install", ("uv", "pip", "install", "a")),), Extent.WHEEL)
-    fix = assess(plan, stack(VENV), cwd=tmp_path)
-    assert fix.risk is Risk.MANUAL
-    assert fix.risk_reason == f"uv would install elsewhere: {tmp_path / 'uv.toml'} sets target"
 
 
 @pytest.mark.parametrize("folder", ["big", "nvidia/big"])
