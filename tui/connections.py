@@ -51,7 +51,7 @@ def detached(request: Request) -> Connection:
         cwd=folder,  # `-m` imports from here, where no file of the user's can shadow a module
         environ=os.environ,
         output=folder / "worker.log",
-        pass_fds=[alive],
+        pass_fds=[alive] if request.stdin is None else [alive, request.stdin],
     )
     os.close(alive)
     return watcher

@@ -1,7 +1,6 @@
 """Readying a request for a detached loop, which shares none of this process's pipes."""
 
 import os
-import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from cudafix.core.model.request import Request
 from cudafix.tui.output.console import Console
+from cudafix.tui.requests import has_input
 
 
 @contextmanager
@@ -18,14 +18,15 @@ def handed_over(request: Request) -> Iterator[Request]:
     """Bad input is refused here, so that it is one line and status 2 before any screen opens."""
     _refuse_unknown_programs(request)
     names = request.logs
-    if not (names or request.command) and _has_input():
+    if not (names or request.command) and has_input():
         names = ("-",)
     with tempfile.TemporaryDirectory(prefix="cudafix-") as folder:
         logs = _readable_again(names, Path(folder)) if names else ()
+        stdin = None if request.stdin is None else os.dup(request.stdin)
         if not os.isatty(0):
             with open("/dev/tty", "rb") as terminal:
                 os.dup2(terminal.fileno(), 0)
-        yield replace(request, logs=logs, interactive=True)
+        yield replace(request, logs=logs, stdin=stdin, interactive=True)
 
 
 def _refuse_unknown_programs(request: Request) -> None:
@@ -37,10 +38,6 @@ def _refuse_unknown_programs(request: Request) -> None:
         from cudafix.core.machine.target import find_target
 
         find_target(request.command, request.python, os.environ, request.cwd)
-
-
-def _has_input() -> bool:
-    return not stat.S_ISCHR(os.fstat(0).st_mode)
 
 
 def _readable_again(names: tuple[str, ...], folder: Path) -> tuple[str, ...]:

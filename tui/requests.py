@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import stat
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -21,10 +22,12 @@ def build_request(options: Namespace) -> Request:
         raise BadInput("give a command or --log, not both; --verify CMD proves a log's fix")
     if options.no_probe and not (options.log or options.command):
         raise BadInput("--no-probe judges a log alone: name it with --log FILE")
+    budget = options.search_budget
     return Request(
         cwd=_working_folder(),
         command=runnable(options.command),
         logs=tuple(options.log or ()),
+        stdin=0 if options.command and has_input() else None,
         python=options.python,
         probe=not options.no_probe,
         dry_run=options.dry_run,
@@ -38,12 +41,31 @@ def build_request(options: Namespace) -> Request:
         sources=_sources(options),
         assume_gpu=options.gpu or "",
         assume_driver=options.driver or "",
+        search_budget=Request.search_budget if budget is None else budget,
+        options=_to_repeat(options),
     )
 
 
 def runnable(command: Argv) -> Argv:
     """People write `NAME=value program`, which only a shell or env understands."""
     return ("env", *command) if command and _ASSIGNMENT.match(command[0]) else command
+
+
+def has_input() -> bool:
+    """Whether standard input is a pipe or a file."""
+    try:
+        return not stat.S_ISCHR(os.fstat(0).st_mode)
+    except OSError:
+        return False
+
+
+def _to_repeat(options: Namespace) -> Argv:
+    """The options without which a hint would take up another failure, or plan otherwise."""
+    named = ("python", "verify", "timeout", "torch_index", "code_host", "gpu", "driver")
+    pairs = [(name, getattr(options, name)) for name in named]
+    pairs += [("source", each) for each in options.source or ()]
+    valued = ((f"--{name.replace('_', '-')}", str(value)) for name, value in pairs if value)
+    return (*(word for pair in valued for word in pair), *(("--deep",) if options.deep else ()))
 
 
 def _has_keyboard(options: Namespace) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cudafix.core.machine import projects
+from cudafix.core.installers.managers.conda import conda_environments
+from cudafix.core.machine.command import read_command
 from cudafix.core.machine.interpreter import describe_python, is_environment, is_python, python_in
-from cudafix.core.machine.launch import Launch
 from cudafix.core.model.errors import BadInput
 from cudafix.core.model.fact import Absent, Fact, Unknown
 from cudafix.core.model.snapshot import Target
@@ -22,23 +22,19 @@ def find_target(
     """From --python, else the command, else the active environment, else PATH."""
     if python is not None:
         return _named_target(python, environ, cwd)
-    launch = Launch(dict(environ), cwd)
-    found = launch.follow(command)
-    if found is None:
-        found, launch.because = _default_python(launch.environ)
+    read = read_command(command, environ, cwd)
+    found, because = (read.python, read.because) if read.python else _default_python(read.environ)
     if isinstance(found, Absent):
         return found
-    target = describe_python(found, launch.environ, launch.cwd)
-    return target if isinstance(target, Unknown) else replace(target, chosen_because=launch.because)
+    target = describe_python(found, read.environ, read.cwd)
+    return target if isinstance(target, Unknown) else replace(target, chosen_because=because)
 
 
 def command_environ(
     command: Sequence[str], environ: Mapping[str, str], cwd: Path
 ) -> dict[str, str]:
     """The variables as the command's Python gets them, after any `env`, `export` or activation."""
-    launch = Launch(dict(environ), cwd)
-    launch.follow(command)
-    return launch.environ
+    return dict(read_command(command, environ, cwd).environ)
 
 
 def other_environments(
@@ -51,7 +47,7 @@ def other_environments(
         *_active_prefixes(environ),
         *(folder / name for folder in folders for name in names_in(folder)),
         *(folder / ".venv" for folder in cwd.parents),
-        *projects.conda_environments(environ),
+        *conda_environments(environ),
     ]
     distinct = {real(prefix): prefix for prefix in prefixes if is_environment(prefix)}
     if current:
@@ -81,7 +77,7 @@ def _default_python(environ: Mapping[str, str]) -> tuple[Path | Absent, str]:
         if python := python_in(prefix):
             return python, "it is the active environment"
     for folder in path_entries(environ.get("PATH", os.defpath)):
-        if not _is_tool_environment(folder.parent):
+        if not is_tool_environment(folder.parent):
             for name in ("python", "python3"):
                 if python := find_program(f"{folder}/{name}", environ):
                     return python, "it is the first Python on PATH"
@@ -95,7 +91,7 @@ def _active_prefixes(environ: Mapping[str, str]) -> list[Path]:
     return sorted(active, key=lambda prefix: [*path, prefix / "bin"].index(prefix / "bin"))
 
 
-def _is_tool_environment(prefix: Path) -> bool:
+def is_tool_environment(prefix: Path) -> bool:
     """uvx and pipx put cudafix's own private environment first on PATH."""
     markers = ("uv-receipt.toml", "pipx_metadata.json")
     return prefix.parent.name.startswith("archive-v") or any(

@@ -60,35 +60,6 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class SearchStarted:
-    """Candidates are tried in a trial environment. Cancel ends the search and changes nothing."""
-
-    title: str
-    started: float
-    budget: float  # seconds
-
-
-@dataclass(frozen=True)
-class CandidateStarted:
-    label: str  # huggingface_hub 0.25.2
-    output: Path | None = None
-    waiting: int = 0  # how many more are known to be left
-
-
-@dataclass(frozen=True)
-class CandidateEnded:
-    label: str
-    works: bool
-    reason: str = ""
-
-
-@dataclass(frozen=True)
-class SearchEnded:
-    found: bool
-    summary: str = ""
-
-
-@dataclass(frozen=True)
 class Reported:
     """The state of things: sent after each diagnosis and after each fix."""
 
@@ -184,10 +155,6 @@ Event: TypeAlias = (
     | ReplayEnded
     | Progress
     | Searching
-    | SearchStarted
-    | CandidateStarted
-    | CandidateEnded
-    | SearchEnded
     | Reported
     | FixStarted
     | StepStarted

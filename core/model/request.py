@@ -21,7 +21,7 @@ class Request:
     cwd: Path
     command: Argv = ()
     logs: tuple[str, ...] = ()
-    stdin: Path | None = None  # what every replay reads
+    stdin: int | None = None  # the descriptor of a pipe or file, which every replay reads
     python: Path | None = None
     probe: bool = True
     dry_run: bool = False

@@ -10,17 +10,20 @@ from cudafix.core.model.events import (
     Apply,
     Approve,
     ApproveStep,
+    ApproveSubmission,
     Cancel,
     ChooseNext,
     ChooseRecovery,
     Emit,
     Event,
     Intent,
+    Keep,
     Question,
     Quit,
     Recover,
     Replay,
     SetDryRun,
+    Skip,
     TypeText,
     Undo,
 )
@@ -28,7 +31,8 @@ from cudafix.core.system.process import Control
 
 _ANSWERS: dict[type, tuple[type, ...]] = {
     ChooseNext: (Apply, Replay, Undo),
-    ApproveStep: (Approve, Cancel),
+    ApproveStep: (Approve, Skip, Cancel),
+    ApproveSubmission: (Approve, Cancel),
     ChooseRecovery: (Recover,),
 }
 _POLL_SECONDS = 0.2
@@ -47,6 +51,7 @@ class Channel:
         self._answers: queue.SimpleQueue[Intent] = queue.SimpleQueue()
         self._expected: tuple[type, ...] = ()
         self._control = Control()
+        self._accepted: threading.Event | None = None
         self._emitting = threading.Lock()
 
     def emit(self, event: Event) -> None:
@@ -64,6 +69,10 @@ class Channel:
             case Quit():
                 self.quitting = True
                 self._control.cancel()
+            case Keep(stop) if accepted := self._accepted:
+                accepted.set()
+                if stop:
+                    self._control.cancel()
             case Cancel():
                 self._control.cancel()
         if self._expected and isinstance(intent, (*self._expected, Quit)):
@@ -87,6 +96,15 @@ class Channel:
         if self.quitting:
             self._control.cancel()
         yield self._control
+
+    @contextmanager
+    def proving(self) -> Iterator[threading.Event]:
+        """The event is set if the user says meanwhile that the fix works."""
+        self._accepted = threading.Event()
+        try:
+            yield self._accepted
+        finally:
+            self._accepted = None
 
     def _wait(self, patience: float) -> Intent:
         alone = 0.0

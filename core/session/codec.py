@@ -10,6 +10,7 @@ from typing import Any
 from packaging.version import Version
 
 from cudafix.core.model import events, experiment, fact, finding, outcome, plan, request, variables
+from cudafix.core.model.errors import ExitStatus
 
 
 def encode(value: object) -> bytes:
@@ -64,4 +65,4 @@ def _kinds() -> dict[str, Any]:
         for name, kind in vars(module).items()
         if isinstance(kind, type) and (dataclasses.is_dataclass(kind) or issubclass(kind, Enum))
     }
-    return {**values, "Path": Path, "Version": Version, "dict": dict}
+    return {**values, "Path": Path, "Version": Version, "dict": dict, "ExitStatus": ExitStatus}

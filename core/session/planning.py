@@ -8,7 +8,20 @@ from cudafix.core.model.errors import describe_bug
 from cudafix.core.model.experiment import Experiment
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import Problem
-from cudafix.core.model.plan import Decline, Extent, Fix, Plan, Risk
+from cudafix.core.model.plan import (
+    Check,
+    ClearCache,
+    Decline,
+    EditVariables,
+    Extent,
+    Fix,
+    Install,
+    MakeLinks,
+    Manual,
+    Plan,
+    Prepare,
+    Risk,
+)
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.situation import Planner, Situation
 from cudafix.core.session.state import SessionState
@@ -16,6 +29,8 @@ from cudafix.core.session.state import SessionState
 # Called late, so that a healthy machine never imports a fix.
 Planners: TypeAlias = Callable[[], Sequence[Planner]]
 Found: TypeAlias = Sequence[Plan] | Decline
+
+_ON_THE_HOST = (Check, ClearCache, EditVariables, Install, MakeLinks, Prepare)
 
 
 class Planning:
@@ -42,9 +57,8 @@ class Planning:
         """Runs the next experiment that is due. False where there is none."""
         if any(fix.plan.extent <= Extent.WHEEL for _, fix in state.untried({Risk.SAFE})):
             return False
-        wanted = (*state.latest.failures[:1], *state.suspects)
         for finding, experiment in self._waiting:
-            if finding in wanted and experiment.id not in self._found:
+            if finding in state.suspects and experiment.id not in self._found:
                 self._found[experiment.id] = self._run(experiment)
                 return True
         return False
@@ -60,6 +74,10 @@ def plan_for(
     found: Callable[[Experiment], Found] = lambda experiment: (),
 ) -> Problem:
     """`found` gives what an experiment has found so far."""
+    if situation.finding.stack and not situation.snapshot.probed:
+        from cudafix.core.machine.assumed import snapshot_from_log
+
+        situation = replace(situation, snapshot=snapshot_from_log(situation.finding.stack))
     offers: list[Fix | Decline] = []
     for planner in planners:
         if situation.finding.cause in planner.causes:
@@ -72,6 +90,7 @@ def plan_for(
     for fix in (offer for offer in offers if isinstance(offer, Fix)):
         fixes.setdefault(fix.plan.key, fix)
     best = sorted(fixes.values(), key=lambda fix: (fix.risk is Risk.MANUAL, fix.plan.extent))
+    best = [fix for fix in best if _is_own_option(fix)] or best
     declined = dict.fromkeys(offer.reason for offer in offers if isinstance(offer, Decline))
     return Problem(situation.finding, tuple(best), tuple(declined))
 
@@ -82,7 +101,10 @@ def _offers(
     from cudafix.core.changes.risk import assess
 
     def assessed(plan: Plan) -> Fix:
-        return assess(plan, situation.snapshot, cwd=situation.cwd)
+        fix = assess(plan, situation.snapshot, cwd=situation.cwd)
+        if situation.container and any(isinstance(step, _ON_THE_HOST) for step in plan.steps):
+            return Fix(plan, Risk.MANUAL, f"yours to do inside `{situation.container}`")
+        return fix
 
     planned = planner.plan(situation)
     for each in [planned] if isinstance(planned, Decline | Experiment) else planned:
@@ -92,6 +114,11 @@ def _offers(
             yield result
         else:
             yield from map(assessed, result)
+
+
+def _is_own_option(fix: Fix) -> bool:
+    """Where an option of the user's program mends it, the environment is not at fault."""
+    return fix.plan.extent is Extent.SETTING and all(isinstance(s, Manual) for s in fix.plan.steps)
 
 
 def _with_doubt(fix: Fix, finding: Finding) -> Fix:

@@ -4,6 +4,8 @@ The executor is imported late, so that a session that changes nothing starts fas
 """
 
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudafix.core.model.errors import CudafixError
@@ -19,18 +21,37 @@ from cudafix.core.system.redact import HIDDEN
 if TYPE_CHECKING:
     from cudafix.core.changes.history import RunRecord
     from cudafix.core.session.attempt import Repairer
+    from cudafix.core.session.proof import Prover
+    from cudafix.core.session.replay import Replayer
 
 
 class Repair:
     def __init__(self, observer: Observer, channel: Channel) -> None:
         self.run_id = ""
-        self.obstacle = ""  # why nothing can be applied
         self._observer = observer
         self._channel = channel
         self._repairer: Repairer | None = None
-        self._held = False
-        if isinstance(observer.target, Absent | Unknown):
-            self.obstacle = f"There is no environment to change: {observer.target.reason}"
+        self._held: Path | None = None  # the prefix that is locked
+        self._unsettled = ""
+
+    @cached_property
+    def replayer(self) -> "Replayer":
+        from cudafix.core.session.replay import Replayer
+
+        return Replayer(self._observer, self._channel)
+
+    @cached_property
+    def prover(self) -> "Prover":
+        from cudafix.core.session.proof import Prover
+
+        return Prover(self._observer, self.replayer, self._channel)
+
+    @property
+    def obstacle(self) -> str:
+        """Why nothing can be applied."""
+        if isinstance(self._observer.target, Absent | Unknown):
+            return f"There is no environment to change: {self._observer.target.reason}"
+        return self._unsettled
 
     @property
     def rollback_incomplete(self) -> bool:
@@ -63,10 +84,11 @@ class Repair:
         target = known(self._observer.target)
         if not target:
             raise CudafixError(self.obstacle)
-        if not (self._held and self._repairer):
+        if not (self._held == target.prefix and self._repairer):
+            self.release(Verdict.FAILING)
             run = Run.begin(target, request.command, request.cwd)
-            self._repairer = Repairer(run, self._observer, self._channel)
-            self._held = True
+            self._repairer = Repairer(run, self._observer, self.prover, self._channel)
+            self._held = target.prefix
         return self._repairer
 
     def note_change(self) -> None:
@@ -76,7 +98,7 @@ class Repair:
 
     def release(self, verdict: Verdict) -> None:
         if self._held and self._repairer:
-            self._held = False
+            self._held = None
             self._repairer.run.finish(verdict)
 
     def undo(self, run_id: str) -> bool:
@@ -104,7 +126,7 @@ class Repair:
             history.recover(record.id, emit)
             return _finishing(record, request) if not (request.command or request.logs) else None
         if not isinstance(answer, Recover):
-            self.obstacle = (
+            self._unsettled = (
                 f"{story} `cudafix undo --yes` rolls it back, and `cudafix --yes` finishes it."
             )
             emit(Notice(self.obstacle, warning=True))

@@ -30,17 +30,16 @@ from cudafix.core.model.outcome import (
     StepStatus,
     Verdict,
 )
-from cudafix.core.model.plan import Decline, Fix, Plan, Risk
+from cudafix.core.model.plan import Argv, Fix, Risk
 from cudafix.core.model.request import Request
-from cudafix.core.model.variables import apply_edits
 from cudafix.core.session.channel import Channel
+from cudafix.core.session.invocation import Invocation
 from cudafix.core.session.observation import Observation
-from cudafix.core.session.observe import Command, Observer
-from cudafix.core.session.planning import Planners, Planning
+from cudafix.core.session.observe import Observer
+from cudafix.core.session.planning import Found, Planners, Planning
 from cudafix.core.session.repair import Repair
 from cudafix.core.session.situation import Situation
 from cudafix.core.session.state import SessionState
-from cudafix.core.session.verbose import is_installer
 from cudafix.core.system.folders import cache_folder
 
 # One attempt can be a 40-minute build, so an unattended run gives up early.
@@ -72,7 +71,6 @@ class _Session:
         self.transcripts = transcripts
         self.observer = Observer(request, transcripts, channel.emit)
         self.repair = Repair(self.observer, channel)
-        self.command = Command(request.command)
         self.planning = Planning(planners, self._experiment)
 
     def run(self) -> Ended:
@@ -85,7 +83,7 @@ class _Session:
         try:
             if self._unattended and not self.repair.obstacle:
                 self.repair.take(self.request)
-            self._start_afresh()
+            self._start_from(self._first_look())
             if self._unattended:
                 self._repair_unattended()
             if self.request.interactive:
@@ -94,31 +92,47 @@ class _Session:
         finally:
             self.repair.release(verdict)
         report = self._report()
-        return Ended(_exit_status(report), report)
+        return Ended(_exit_status(report, self._holds_on_activation()), report)
 
     @property
     def _unattended(self) -> bool:
         return self.request.yes and not self.channel.dry_run
 
-    def _start_afresh(self) -> None:
-        self.command = Command(self.request.command)
-        observation = self._observe(self.request.verbose)
-        self.state = SessionState(observation, observation)
-        self._publish()
+    @property
+    def _as_typed(self) -> Invocation:
+        return Invocation(self.request.command)
 
-    def _observe(self, verbose: bool) -> Observation:
-        if not self.command.argv:
-            reading = self.request.logs
-            return self.observer.read_logs() if reading else self.observer.look_at_machine()
-        if self.channel.dry_run:
+    def _first_look(self) -> Observation:
+        """With both a command and a log, the log is what that command printed."""
+        if self.request.logs:
+            return self.observer.read_logs(self._as_typed)
+        if self.request.command and self.channel.dry_run:
             self.channel.emit(Notice("Dry run: the command itself runs once; no fix is applied."))
-        with self.channel.cancellable() as control:
-            command = self.command.verbose() if verbose else self.command
-            return self.observer.replay(command, control, verifying=False)
+        return self._observe(self._as_typed, self.request.verbose)
 
-    def _look_again(self, verbose: bool) -> None:
-        self.state.latest = self._observe(verbose)
+    def _start_from(self, seen: Observation, attempts: Sequence[Attempt] = ()) -> None:
+        self.state = SessionState(seen, seen, self._as_typed, attempts=list(attempts))
         self._publish()
+
+    def _observe(self, invocation: Invocation, verbose: bool = False) -> Observation:
+        if not invocation.argv:
+            reading = self.request.logs
+            return (
+                self.observer.read_logs(invocation) if reading else self.observer.look_at_machine()
+            )
+        command = self.observer.read(invocation)
+        with self.channel.cancellable() as control:
+            invocation = invocation.verbose(command) if verbose else invocation
+            return self.repair.replayer.replay(invocation, control)
+
+    def _look_again(self, verbose: bool, edited: Argv = ()) -> None:
+        if edited and edited != self.request.command:
+            self.observer.aim_at(Invocation(edited))
+            self.request = self.observer.request = replace(self.request, command=edited, logs=())
+            self._start_from(self._observe(self._as_typed, verbose), self.state.attempts)
+        else:
+            self.state.latest = self._observe(self.state.invocation, verbose)
+            self._publish()
 
     def _publish(self) -> None:
         """Plans for what is open, and searches where the rules have no small, safe fix left."""
@@ -133,29 +147,31 @@ class _Session:
     def _may_search(self) -> bool:
         request = self.request
         asked = request.command or request.yes or request.dry_run or request.interactive
-        possible = request.search_budget and not (self._cannot_apply() or self.channel.quitting)
-        return bool(asked and possible)
+        possible = self.state.latest.snapshot.probed and not self._cannot_apply()
+        return bool(asked and possible and request.search_budget) and not self.channel.quitting
 
     def _plan(self, finding: Finding) -> Problem:
+        state, request = self.state, self.request
         situation = Situation(
             finding,
-            self.state.latest.snapshot,
+            state.latest.snapshot,
             cache_folder(),
-            self.request.cwd,
-            self.command.argv,
-            self.command.variables,
-            self.request.sources,
-            self.state.latest.logs,
-            self.request.search_budget,
+            request.cwd,
+            state.invocation.argv,
+            state.invocation.variables,
+            request.sources,
+            state.latest.logs,
+            request.search_budget,
+            self.observer.read(state.invocation).container if request.command else "",
         )
         problem = self.planning.problem(situation)
-        return replace(problem, fixes=tuple(sorted(problem.fixes, key=self.state.was_tried)))
+        return replace(problem, fixes=tuple(sorted(problem.fixes, key=state.was_tried)))
 
-    def _experiment(self, experiment: Experiment) -> Sequence[Plan] | Decline:
+    def _experiment(self, experiment: Experiment) -> Found:
         from cudafix.core.session.trials import run_experiment
 
         with self.channel.cancellable() as control:
-            with self.observer.trial(self.command, control) as trial:
+            with self.observer.trial(self.state.invocation, control) as trial:
                 return run_experiment(experiment, trial, self.channel.emit)
 
     def _serve(self) -> None:
@@ -166,8 +182,8 @@ class _Session:
                 match self.channel.ask(ChooseNext()):
                     case Apply(key, every_step):
                         self._apply_chosen(key, every_step)
-                    case Replay(verbose):
-                        self._look_again(verbose)
+                    case Replay(verbose, edited):
+                        self._look_again(verbose, edited)
                     case Undo(run_id):
                         self._undo(run_id)
             except CudafixError as error:
@@ -179,7 +195,7 @@ class _Session:
             raise CudafixError("That fix is no longer on offer.")
         problem, fix = offer
         if self.channel.dry_run:
-            self._rehearse(problem, fix)
+            self._walk_through(problem, fix)
         elif self._cannot_apply():
             raise CudafixError(self._cannot_apply())
         elif fix.risk is Risk.MANUAL:
@@ -190,10 +206,11 @@ class _Session:
     def _repair_unattended(self) -> None:
         state = self.state
         hidden = state.latest.failures and state.latest.failures[0].cause == "cause-not-in-log"
-        if hidden and is_installer(self.command.argv) and not self.channel.quitting:
+        louder = hidden and state.invocation.verbose(self.observer.read(state.invocation)).argv
+        if louder and louder != state.invocation.argv and not self.channel.quitting:
             self.channel.emit(Notice("The installer hid the cause: running it again, verbosely."))
             self._look_again(verbose=True)
-        allowed = frozenset({Risk.SAFE, Risk.UNSAFE} if self.request.unsafe else {Risk.SAFE})
+        allowed = {Risk.SAFE, Risk.UNSAFE} if self.request.unsafe else {Risk.SAFE}
         while len(state.attempts) < MOST_ATTEMPTS and not self.channel.quitting:
             offer = next(state.untried(allowed), None)
             if not offer or self._cannot_apply():
@@ -207,27 +224,29 @@ class _Session:
                 self._take_back(f"It left a new fault behind: {state.side_effects[0].title}")
 
     def _apply(self, problem: Problem, fix: Fix, every_step: bool) -> FixStatus:
-        from cudafix.core.session.attempt import Applying
+        from cudafix.core.session.proof import Applying
 
-        repairer = self.repair.take(self.request)
+        state = self.state
         applying = Applying(
             problem.finding,
             fix,
             every_step,
-            self.command,
-            self.request.verify,
-            self.state.latest,
-            [mended.finding for mended in self.state.mended],
+            state.invocation,
+            state.latest,
+            [mended.finding for mended in state.mended],
+            self.planning.was_tried_in_trial(fix.plan),
         )
-        attempt = repairer.attempt(applying)
-        self.state.record(problem, attempt, applying.observation)
+        attempt = self.repair.take(self.request).attempt(applying)
+        state.record(problem, attempt, applying.observation)
         if attempt.status.kept:
-            self.command = applying.command
+            state.invocation = now = applying.invocation
+            # What an install has put in place stays there, however it was started.
+            state.is_workaround = now != self._as_typed and not self.observer.read(now).installs
         self.channel.emit(FixEnded(attempt))
         self._publish()
         return attempt.status
 
-    def _rehearse(self, problem: Problem, fix: Fix) -> None:
+    def _walk_through(self, problem: Problem, fix: Fix) -> None:
         cause = problem.finding.cause
         results = tuple(StepResult(StepStatus.NOT_RUN, reason="dry run") for _ in fix.plan.steps)
         self.channel.emit(FixStarted(cause, fix))
@@ -246,9 +265,7 @@ class _Session:
                 undone = repairer.roll_back(status)
                 attempts[index] = replace(attempt, status=status, reason=reason, rolled_back=undone)
                 self.channel.emit(FixEnded(attempts[index]))
-        self.state = SessionState(self.state.first, self.state.first, attempts=attempts)
-        self.command = Command(self.request.command)
-        self._publish()
+        self._start_from(self.state.first, attempts)
 
     def _undo(self, run_id: str) -> None:
         if self.channel.dry_run:
@@ -256,31 +273,37 @@ class _Session:
         self.repair.release(self.state.verdict)
         if self.repair.undo(run_id):
             # This session's own fixes are gone, so its first look holds again.
-            self.state = SessionState(self.state.first, self.state.first)
-            self.command = Command(self.request.command)
-        else:
-            now = self.observer.look_at_machine()
-            before = self.state.latest
-            if before.failures:
-                now = replace(before, snapshot=now.snapshot, machine_findings=now.machine_findings)
-            elif self.command.argv:  # it passed with the fix that is now gone
-                now = self._observe(verbose=False)
-            self.state = SessionState(now, now)
-        self._publish()
+            return self._start_from(self.state.first)
+        now, before = self.observer.look_at_machine(), self.state.latest
+        if before.failures:
+            now = replace(before, snapshot=now.snapshot, machine_findings=now.machine_findings)
+        elif self.request.command:  # it passed with the fix that is now gone
+            now = self._observe(self._as_typed)
+        self._start_from(now)
 
     def _cannot_apply(self) -> str:
         elsewhere = self.state.latest.diagnosis.from_elsewhere
         if not self.request.probe:
             return "With --no-probe the log is judged alone, so nothing is applied."
         if elsewhere:
-            origin = "another environment" if self.command.argv else "another machine"
+            origin = "another environment" if self.request.command else "another machine"
             return f"This log is from {origin}, so nothing is applied: {elsewhere}"
         return self.repair.obstacle
 
+    def _holds_on_activation(self) -> bool:
+        """The user's shell was activated before the fix. The next one gets its variables."""
+        active = (os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
+        if self.state.invocation != replace(self._as_typed, adds_saved=True):
+            return False
+        from cudafix.core.changes.activation import can_edit
+
+        prefix = self.state.latest.snapshot.prefix
+        return bool(prefix and str(prefix) in active and can_edit(prefix))
+
     def _report(self) -> Report:
-        state = self.state
-        edits = self.observer.saved_edits()
-        shell_lacks_edits = apply_edits(os.environ, edits) != dict(os.environ)
+        state, request = self.state, self.request
+        works = state.invocation.spelled_out(self.observer.saved_edits())
+        logs = (word for log in request.logs for word in ("--log", log))
         return Report(
             verdict=state.verdict,
             problems=state.every_problem,
@@ -289,21 +312,24 @@ class _Session:
             snapshot=state.latest.snapshot,
             attempts=tuple(state.attempts),
             last_replay=state.latest.replay,
-            command=self.command.argv,
-            command_variables=self.command.variables,
-            variable_edits=edits if shell_lacks_edits else (),
+            command=works.argv,
+            command_variables=works.variables,
+            arguments=(*request.options, *(("--", *request.command) if request.command else logs)),
+            variable_edits=self.observer.edits_lacking(),
             run_id=self.repair.run_id,
             dry_run=self.channel.dry_run,
             cannot_apply=self._cannot_apply(),
             notes=state.notes(),
             rollback_incomplete=self.repair.rollback_incomplete,
-            interrupted=self.channel.quitting and not self.request.interactive,
+            interrupted=self.channel.quitting and not request.interactive,
         )
 
 
-def _exit_status(report: Report) -> ExitStatus:
+def _exit_status(report: Report, holds_on_activation: bool) -> ExitStatus:
     if report.rollback_incomplete:
         return ExitStatus.ROLLBACK_INCOMPLETE
     if report.interrupted:
         return ExitStatus.INTERRUPTED
-    return ExitStatus.PROBLEM_REMAINS if report.verdict is Verdict.FAILING else ExitStatus.OK
+    lasts = report.verdict is not Verdict.WORKAROUND or holds_on_activation
+    passes = report.verdict is not Verdict.FAILING and lasts
+    return ExitStatus.OK if passes else ExitStatus.PROBLEM_REMAINS

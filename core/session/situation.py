@@ -29,6 +29,7 @@ class Situation:
     sources: Sources = Sources()
     logs: tuple[LogFile, ...] = ()  # the output that shows the failure
     search_budget: float = 300  # seconds for an experiment
+    container: str = ""  # "docker build": the snapshot has the packages that its output states
 
     @cached_property
     def libraries(self) -> "LibrarySurvey":

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import Attempt, FixStatus, Problem, Verdict
 from cudafix.core.model.plan import Fix, Risk
+from cudafix.core.session.invocation import Invocation
 from cudafix.core.session.observation import Observation, new_faults
 
 
@@ -13,6 +14,8 @@ from cudafix.core.session.observation import Observation, new_faults
 class SessionState:
     first: Observation
     latest: Observation
+    invocation: Invocation  # as the kept fixes have changed it
+    is_workaround: bool = False  # the command passes only so
     problems: tuple[Problem, ...] = ()  # the open ones, planned against `latest`
     mended: list[Problem] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
@@ -21,6 +24,8 @@ class SessionState:
     def verdict(self) -> Verdict:
         if self.latest.failures:
             return Verdict.FAILING
+        if self.is_workaround:
+            return Verdict.WORKAROUND
         return Verdict.FIXED if self.mended else Verdict.HEALTHY
 
     @property
@@ -40,7 +45,7 @@ class SessionState:
     def every_problem(self) -> tuple[Problem, ...]:
         mended = tuple(replace(p, finding=replace(p.finding, resolved=True)) for p in self.mended)
         overcome = tuple(Problem(f) for f in self.latest.diagnosis.findings if f.resolved)
-        if self.verdict is Verdict.FIXED:
+        if self.verdict is not Verdict.FAILING:
             return mended + self.problems + overcome
         return self.problems + mended + overcome
 
@@ -57,9 +62,8 @@ class SessionState:
 
     def untried(self, allowed: Collection[Risk]) -> Iterator[tuple[Problem, Fix]]:
         """What may be applied unasked, best first."""
-        wanted = (*self.latest.failures[:1], *self.suspects)
         for problem in self.problems:
-            if problem.finding in wanted:
+            if problem.finding in self.suspects:
                 for fix in problem.fixes:
                     if fix.risk in allowed and not self.was_tried(fix):
                         yield problem, fix
@@ -74,12 +78,13 @@ class SessionState:
 
     def notes(self) -> tuple[str, ...]:
         if self.latest.failures:
-            return ()
+            return self.latest.notes
         earlier = new_faults(self.latest.other_faults, self.side_effects)
         return (
-            *(f"The fix left this to mend: {fault.title}" for fault in self.side_effects),
+            *self.latest.notes,
+            *(f"The fix left a new fault: {fault.title}" for fault in self.side_effects),
             *(
-                f"The command does not meet it, but `cudafix check` finds: {f.title}"
+                f"`cudafix check` finds a fault that this run did not hit: {f.title}"
                 for f in earlier
             ),
         )

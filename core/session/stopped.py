@@ -2,48 +2,46 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
-from cudafix.core.model.finding import NO_CAUSE, Diagnosis, Finding
+from cudafix.core.model.finding import NO_CAUSE, Finding
 from cudafix.core.model.outcome import CommandResult
-from cudafix.core.session.verbose import installs
+from cudafix.core.session.observation import Observation
+from cudafix.core.system.reading import read_bytes
 
 _ON_BEING_STOPPED = re.compile(r"interrupt|signal|SIG(?:INT|TERM|KILL)|cancel|abort|terminat", re.I)
 
 
 def judge_stopped(
-    diagnosis: Diagnosis, result: CommandResult, output: Path, silence_passes: bool
-) -> Diagnosis:
-    """`diagnosis` reads the output as a saved log, since the exit status is only our signal's."""
-    own = tuple(finding for finding in diagnosis.findings if not _is_our_doing(finding))
-    diagnosis = replace(diagnosis, findings=own, from_elsewhere="")
-    if diagnosis.open_findings:
-        return diagnosis
-    if result.cancelled:
-        how = "was cancelled"
-    elif installs(result.argv):
-        how = "had not finished installing"
-    elif not silence_passes and _was_silent(output):
-        how = "had printed nothing"
-    else:
-        return diagnosis
+    seen: Observation, result: CommandResult, unfinished: str = "", is_past_failure: bool = False
+) -> Observation:
+    """`seen` reads the output as a saved log, since the exit status is only our signal's.
+
+    `unfinished` is for a command that shows nothing until it ends, such as an install.
+    """
+    own = tuple(finding for finding in seen.diagnosis.findings if not _is_our_doing(finding))
+    seen = replace(seen, diagnosis=replace(seen.diagnosis, findings=own, from_elsewhere=""))
+    if seen.diagnosis.open_findings or is_past_failure:
+        return seen
+    how = unfinished or ("was cancelled" if result.cancelled else "")
+    how = how or ("had printed nothing" if _was_silent(seen) else "")
     unknown = Finding(
         "cause-not-in-log",
         f"The command {how} after {result.seconds:.0f} s, and no failure had shown",
         next_action="Replay it, and let it run until it passes or fails.",
     )
-    return replace(diagnosis, findings=(unknown, *own))
+    # The command may simply not have reached what the machine check finds.
+    findings = seen.machine_findings or ((unknown,) if how else ())
+    return replace(seen, diagnosis=replace(seen.diagnosis, findings=(*findings, *own)))
 
 
 def _is_our_doing(finding: Finding) -> bool:
-    if finding.cause not in NO_CAUSE:
+    if finding.cause not in (*NO_CAUSE, "job-stopped"):
         return False
     line = finding.evidence[0].text if finding.evidence else ""
     return not line or line.startswith("Traceback") or bool(_ON_BEING_STOPPED.search(line))
 
 
-def _was_silent(output: Path) -> bool:
+def _was_silent(seen: Observation) -> bool:
     """Python answers the signal with a traceback, which is not the job's own output."""
-    with open(output, "rb") as file:
-        first = file.read(256).strip()
+    first = read_bytes(seen.logs[0].path, 256).strip()
     return not first or first.startswith(b"Traceback")

@@ -5,10 +5,15 @@ from dataclasses import replace
 from time import time
 
 from cudafix.core.changes.trial import Trial
+from cudafix.core.diagnosis.causes import make_finding
+from cudafix.core.model.command import Command
 from cudafix.core.model.errors import CudafixError, describe_bug
 from cudafix.core.model.events import Emit
 from cudafix.core.model.experiment import Experiment, Searching
 from cudafix.core.model.plan import Decline, Plan
+from cudafix.core.packages.requirements import newly_unmet
+from cudafix.core.session.observation import Observation
+from cudafix.core.system.reading import parse_version
 
 
 def run_experiment(experiment: Experiment, trial: Trial, emit: Emit) -> Sequence[Plan] | Decline:
@@ -31,3 +36,35 @@ def run_experiment(experiment: Experiment, trial: Trial, emit: Emit) -> Sequence
         emit(replace(latest, activity="", ended=True))
     has_plans = found and not isinstance(found, Decline)
     return Decline("The search was cancelled.") if trial.cancelled and not has_plans else found
+
+
+def holds(trial: Trial, command: Command) -> bool:
+    """A trial at another path holds only an installer that names no path of its own."""
+    if trial.in_place:
+        return True
+    effects = command.effects
+    is_plain = effects and effects.tool in ("pip", "uv") and not effects.project_files
+    return bool(is_plain) and not any(each.in_script for each in command.installs)
+
+
+def what_would_change(seen: Observation, trial: Trial) -> Observation:
+    """After an installer's run in `trial`. To break another package's requirement is to fail."""
+    was, now = seen.snapshot.packages, trial.versions()
+    moved = {name: parse_version(text) for name, text in sorted(now.items())}
+    moved = {
+        n: version for n, version in moved.items() if n not in was or was[n].version != version
+    }
+    if not moved:
+        return seen
+    listed = ", ".join(
+        f"{name} {was[name].version} to {version}" if name in was else f"{name} {version} (new)"
+        for name, version in moved.items()
+    )
+    seen = replace(seen, notes=(*seen.notes, f"For real, the command would change: {listed}."))
+    broken = () if seen.failures else newly_unmet(seen.snapshot, moved)
+    findings = tuple(
+        make_finding("dependency-conflict", f"After it, {each}") for each in broken[:1]
+    )
+    return replace(
+        seen, diagnosis=replace(seen.diagnosis, findings=findings + seen.diagnosis.findings)
+    )

@@ -21,6 +21,8 @@ def judge_replay(
         return FixStatus.DID_NOT_HELP, "The command fails as it did before."
     if not new_faults([now], mended):
         return FixStatus.DID_NOT_HELP, f"It brought back an earlier fault: {now.title}"
+    if after.traceback.is_earlier_than(before.traceback):
+        return FixStatus.DID_NOT_HELP, f"The command now fails earlier: {now.title}"
     if before.snapshot.packages.keys() - after.snapshot.packages.keys() and _lacks_module(now):
         return FixStatus.DID_NOT_HELP, f"It took away a package that is needed: {now.title}"
     if now.cause == "cause-not-in-log" and not checked:
@@ -29,12 +31,13 @@ def judge_replay(
 
 
 def judge_machine(
-    finding: Finding, before: Observation, after: Observation
+    finding: Finding, before: Observation, after: Observation, proven: bool
 ) -> tuple[FixStatus, str]:
-    """With no command to replay, only the machine check can tell."""
+    """With no command to replay. `proven`: the fix's check failed before, and passes now."""
     if any(same_fault(finding, fault) for fault in after.machine_findings):
         return FixStatus.DID_NOT_HELP, "The machine check still finds the fault."
-    if finding.cause in NO_CAUSE or new_faults([finding], before.machine_findings):
+    was_seen = finding.cause not in NO_CAUSE and not new_faults([finding], before.machine_findings)
+    if not (proven or was_seen):
         return FixStatus.UNVERIFIED, "There is no command to prove it with: give --verify CMD."
     if after.failures:
         return FixStatus.PROGRESS, f"Next: {after.failures[0].title}"
@@ -51,4 +54,4 @@ def judge_side_repair(finding: Finding, after: Observation) -> tuple[FixStatus, 
 
 
 def _lacks_module(finding: Finding) -> bool:
-    return not finding.is_sure and any("No module named" in e.text for e in finding.evidence)
+    return any("No module named" in line.text for line in finding.evidence)

@@ -6,13 +6,15 @@ from hypothesis import strategies as st
 from lab.machines import machine
 from lab.waiting import wait_for
 
+from cudafix.core.machine.command import read_command
 from cudafix.core.model import events
+from cudafix.core.model.errors import ExitStatus
 from cudafix.core.model.finding import Evidence, Finding
 from cudafix.core.model.outcome import Problem, Report, Verdict
 from cudafix.core.model.plan import Extent, Fix, MakeLinks, Plan, Prepare, Risk
 from cudafix.core.session.codec import decode, encode
+from cudafix.core.session.invocation import Invocation
 from cudafix.core.session.live import Broadcast, Watcher, is_watched, open_session
-from cudafix.core.session.verbose import is_installer, verbose_command
 
 
 @given(st.text(), st.dictionaries(st.text(), st.text(), max_size=3))
@@ -23,6 +25,11 @@ def test_a_report_crosses_between_processes_whole(text, variables):
     report = Report(Verdict.FAILING, (Problem(finding, (fix,)),), snapshot=machine())
     line = encode(events.Reported(report))
     assert line.count(b"\n") == 1 and decode(line) == events.Reported(report)
+
+
+def test_the_last_event_crosses_with_its_exit_status():
+    ended = events.Ended(ExitStatus.BAD_INPUT, error="no such program")
+    assert decode(encode(ended)) == ended
 
 
 @pytest.mark.parametrize("line", [b"", b'{"Reported":{"rep', b'{"Popen":["id"]}', b'{"Apply":{}}'])
@@ -52,8 +59,7 @@ def test_a_late_watcher_sees_everything_and_learns_of_a_death(tmp_path):
 )
 def test_only_installers_are_asked_to_be_verbose(command, loud):
     argv = tuple(command.split())
-    assert verbose_command(argv) == tuple(loud.split())
-    assert is_installer(argv) == (command != loud)
+    assert Invocation(argv).verbose(read_command(argv, {})).argv == tuple(loud.split())
 
 
 def test_an_intent_sent_before_the_loop_listens_still_arrives(tmp_path):

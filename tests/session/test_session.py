@@ -1,11 +1,6 @@
 """The loop over the real executor and real commands, with planners made for each case."""
 
-import subprocess
-import sys
-from dataclasses import replace
-
-import pytest
-from lab.environments import Environment, fingerprint
+from lab.world import NEEDS_TWO_LIBRARIES, exits, right_plan, setting, statuses
 
 from cudafix.core.changes.history import list_runs, undo
 from cudafix.core.model import events
@@ -14,85 +9,12 @@ from cudafix.core.model.outcome import FixStatus, StepStatus, Verdict
 from cudafix.core.model.plan import (
     CHECK_CANNOT_RUN,
     ChangeCommand,
-    Check,
-    EditVariables,
     Extent,
     Manual,
     Plan,
     WriteFile,
 )
-from cudafix.core.model.request import Request
-from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.channel import Channel
-from cudafix.core.session.session import run_session
-from cudafix.core.session.situation import Planner
-
-NEEDS_TWO_LIBRARIES = """
-import os, sys
-for name in ("cublas", "cufft"):
-    if name not in sys.argv and not os.environ.get("HAS_" + name):
-        sys.exit(f"ImportError: lib{name}.so.12: cannot open shared object file: No such file")
-"""
-
-
-def setting(name, *more_steps):
-    edit = EditVariables(f"Set {name}", (VariableEdit(name, Action.SET, "1"),))
-    return Plan("set", f"Set {name}", (edit, *more_steps), Extent.SETTING)
-
-
-def exits(status):
-    return Check("Check it", (sys.executable, "-c", f"raise SystemExit({status})"))
-
-
-def right_plan(situation):
-    return [setting("HAS_" + situation.finding.details["library"][3:].split(".")[0])]
-
-
-class World:
-    def __init__(self, folder):
-        self.folder = folder
-        self.environment = Environment(folder / "venv")
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
-        self.before = fingerprint(folder / "venv")
-        self.events = []
-        self.write(NEEDS_TWO_LIBRARIES)
-
-    def write(self, program):
-        (self.folder / "job.py").write_text(program)
-
-    @property
-    def unchanged(self):
-        return fingerprint(self.environment.prefix) == self.before
-
-    def seen(self, kind):
-        return [event for event in self.events if isinstance(event, kind)]
-
-    def run(self, *plans, answers=(), on_event=lambda event, channel: None, **settings):
-        command = (str(self.environment.python), "job.py")
-        request = Request(self.folder, command, yes=not answers, interactive=bool(answers))
-        request = replace(request, **settings)
-        answers = list(answers)
-
-        def listen(event):
-            self.events.append(event)
-            on_event(event, channel)
-            if isinstance(event, events.Question):
-                channel.deliver(answers.pop(0) if answers else events.Quit())
-
-        channel = Channel(listen, dry_run=request.dry_run)
-        planners = [Planner(frozenset({"cuda-library-missing"}), plan) for plan in plans]
-        ended = run_session(request, channel, lambda: planners, self.folder / "transcripts")
-        assert ended.report, ended.error
-        return ended.status, ended.report
-
-
-@pytest.fixture
-def world(tmp_path):
-    return World(tmp_path)
-
-
-def statuses(report):
-    return [attempt.status for attempt in report.attempts]
 
 
 def test_one_cause_after_another_is_fixed_and_stays_listed(world):
@@ -133,7 +55,7 @@ def test_a_dry_run_runs_the_command_once_and_changes_nothing(world):
 def test_unsafe_fixes_need_their_flag_and_manual_ones_are_never_run(world):
     mend = WriteFile("Mend the job", world.folder / "job.py", "")
     plans = [
-        Plan("manual", "Do it yourself", (Manual("Reboot", ("reboot",)),), Extent.SETTING),
+        Plan("manual", "Do it yourself", (Manual("Reboot", ("reboot",)),), Extent.SYSTEM),
         Plan("edit", "Edit the project", (mend,), Extent.BUILD),
     ]
     status, report = world.run(lambda _: plans)
@@ -164,7 +86,8 @@ def test_the_command_that_worked_is_reported(world):
         return [Plan("words", "Add words", (change,), Extent.SETTING)]
 
     status, report = world.run(plan)
-    assert status == 0 and report.command[-2:] == ("cublas", "cufft")
+    assert (status, report.verdict) == (1, Verdict.WORKAROUND)
+    assert report.command[-2:] == ("cublas", "cufft")
 
 
 def test_another_command_can_be_the_proof(world):
@@ -245,7 +168,8 @@ def test_an_idle_loop_ends_when_nobody_watches():
 def test_what_a_proving_installer_adds_is_undone_with_the_fix(world):
     added = world.environment.site_packages / "added.py"
     world.write(NEEDS_TWO_LIBRARIES + f"open({str(added)!r}, 'w')")
-    command = (str(world.environment.python), "job.py", "pip", "install")
+    python = world.environment.python
+    command = ("sh", "-c", f"{python} job.py || exit; false && {python} -m pip install added; true")
     status, report = world.run(right_plan, command=command, verify=("test", "-e", str(added)))
     assert status == 0 and added.exists()
     undo(report.run_id, world.events.append)

@@ -21,6 +21,7 @@ def demo(options: Namespace) -> int:
         )
         os.chdir(name)
         options.command, options.python, options.log = staged.command, None, None
+        options.throwaway = True
         status = repair(options)
     console.prose(
         "The demo's environment and history are gone again. "

@@ -40,6 +40,9 @@ def conclude(
     if ended is None:
         Console(sys.stderr).line("The work goes on. Run `cudafix` to watch it again.", "note: ")
         return ExitStatus.PROBLEM_REMAINS
+    if ended.report and getattr(options, "throwaway", False):
+        # Hints would name an environment and a history that are about to be deleted.
+        ended = replace(ended, report=replace(ended.report, run_id="", variable_edits=()))
     if not ended.report:
         Console(sys.stderr).error(ended.error)
     elif options.json:

@@ -1,0 +1,82 @@
+"""A venv and a job, for running the loop with planners made for each case."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+from cudafix.core.diagnosis.causes import CAUSES
+from cudafix.core.model import events
+from cudafix.core.model.plan import (
+    Check,
+    EditVariables,
+    Extent,
+    Plan,
+)
+from cudafix.core.model.request import Request
+from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.session.channel import Channel
+from cudafix.core.session.session import run_session
+from cudafix.core.session.situation import Planner
+from lab.environments import Environment, fingerprint
+
+NEEDS_TWO_LIBRARIES = """
+import os, sys
+for name in ("cublas", "cufft"):
+    if name not in sys.argv and not os.environ.get("HAS_" + name):
+        sys.exit(f"ImportError: lib{name}.so.12: cannot open shared object file: No such file")
+"""
+
+
+def setting(name, *more_steps):
+    edit = EditVariables(f"Set {name}", (VariableEdit(name, Action.SET, "1"),))
+    return Plan("set", f"Set {name}", (edit, *more_steps), Extent.SETTING)
+
+
+def exits(status):
+    return Check("Check it", (sys.executable, "-c", f"raise SystemExit({status})"))
+
+
+def right_plan(situation):
+    return [setting("HAS_" + situation.finding.details["library"][3:].split(".")[0])]
+
+
+class World:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = Environment(folder / "venv")
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+        self.before = fingerprint(folder / "venv")
+        self.events = []
+        self.write(NEEDS_TWO_LIBRARIES)
+
+    def write(self, program):
+        (self.folder / "job.py").write_text(program)
+
+    @property
+    def unchanged(self):
+        return fingerprint(self.environment.prefix) == self.before
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def run(self, *plans, answers=(), on_event=lambda event, channel: None, **settings):
+        command = (str(self.environment.python), "job.py")
+        request = Request(self.folder, command, yes=not answers, interactive=bool(answers))
+        request = replace(request, **settings)
+        answers = list(answers)
+
+        def listen(event):
+            self.events.append(event)
+            on_event(event, channel)
+            if isinstance(event, events.Question):
+                channel.deliver(answers.pop(0) if answers else events.Quit())
+
+        channel = Channel(listen, dry_run=request.dry_run)
+        planners = [Planner(frozenset(CAUSES), plan) for plan in plans]
+        ended = run_session(request, channel, lambda: planners, self.folder / "transcripts")
+        assert ended.report, ended.error
+        return ended.status, ended.report
+
+
+def statuses(report):
+    return [attempt.status for attempt in report.attempts]
