@@ -79,8 +79,14 @@ SUBCOMMANDS = {
         "repair a small real fault in a throwaway environment",
         "--yes --dry-run --json --plain",
     ),
+    "init": Subcommand(
+        "shell:init",
+        "print a hook for bash, zsh or fish: `cudafix` then takes up the command that just failed",
+        operand="SHELL",
+    ),
+    "mcp": Subcommand("mcp_server:serve", "serve read-only tools to an editor or agent, over MCP"),
     "completion": Subcommand(
-        "completion:completion", "print completion for bash or zsh", operand="SHELL"
+        "shell:completion", "print completion for bash or zsh", operand="SHELL"
     ),
 }
 

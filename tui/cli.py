@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from cudafix.core.model.errors import BadInput, CudafixError, ExitStatus, describe_bug
 from cudafix.tui.arguments import handler_of, parse_arguments
+from cudafix.tui.last_failure import take_up_from_pane
 from cudafix.tui.output.console import Console
 
-_ANY_SYSTEM = ("explain", "completion")
+_ANY_SYSTEM = ("explain", "completion", "init")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 f"this system ({sys.platform}) is not supported: cudafix runs on Linux and in WSL, "
                 "where `cudafix --no-probe --log FILE` also reads a log from here"
             )
+        take_up_from_pane(options)
         module, _, function = handler_of(options).partition(":")
         handler = getattr(importlib.import_module(f"cudafix.tui.commands.{module}"), function)
         return int(handler(options))

@@ -74,7 +74,6 @@ def test_a_healthy_log_exits_0():
         ("--no-probe", "--log"),
         ("--timeout soon -- true", "soon"),
         ("--source bitsandbytes", "NAME=WHERE"),
-        ("--log empty.log -- true", "not both"),
         ("explain driver-to-old", "driver-too-old"),
         ("undo 1999", "1999"),
         ("run", "CMD"),

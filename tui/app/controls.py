@@ -9,6 +9,7 @@ from cudafix.tui.app.display import Display
 from cudafix.tui.app.footer import asks_for_secret
 from cudafix.tui.app.keys import KEYS
 from cudafix.tui.app.state import Tab, Work
+from cudafix.tui.last_failure import failed_command
 
 
 class MainScreen(Display):
@@ -172,8 +173,8 @@ class MainScreen(Display):
     async def on_input_submitted(self, event: Input.Submitted) -> None:
         from cudafix.tui.app.start.ways import run_typed
 
-        if event.value.strip():
-            run_typed(self, event.value.strip())
+        if line := event.value.strip() or failed_command():
+            run_typed(self, line)
         else:
             await self.run_action("see_cause")
 

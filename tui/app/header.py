@@ -70,8 +70,14 @@ def _subject(state: State) -> Content:
         return text((" $ ", INFO), (command_line(state.command, variables), STRONG))
     if state.request.logs:
         logs = [log.name for log in state.report.logs] if state.report else state.request.logs
-        return text((" log ", INFO), (", ".join(map(phrases.short_path, logs)), STRONG))
+        names = (", ".join(map(_log_name, logs)), STRONG)
+        proof = command_line(state.request.verify)
+        return text((" log ", INFO), names, ("  proof $ " if proof else "", INFO), (proof, STRONG))
     return text((" No command yet: showing this machine", MUTED))
+
+
+def _log_name(name: str) -> str:
+    return Path(name).name if Path(name).parent.name == "pasted" else phrases.short_path(name)
 
 
 def _timing(state: State, now: float) -> list[Part]:

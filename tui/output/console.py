@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -12,6 +13,8 @@ from cudafix.core.system.redact import redact
 
 _WIDEST_PROSE = 100
 _CLEAN = bytes(range(32, 127)) + b"\n\t"
+# A space here keeps a quoted line from being a command to GitHub's runner.
+_RUNNER_COMMAND = re.compile(r"(?m)^\s*:(?=:)|##(?=\[)")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -32,6 +35,8 @@ class Console:
         """`style` colours the label, or the text if there is no label."""
         label, text = _safe(label), _safe(text)
         styled = self._styled(label, style) + text if label else self._styled(text, style)
+        if os.environ.get("GITHUB_ACTIONS"):
+            styled = _RUNNER_COMMAND.sub(r"\g<0> ", styled)
         self.write(styled + "\n")
 
     def prose(self, text: str, label: str = "", style: str = "") -> None:

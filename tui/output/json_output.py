@@ -12,18 +12,19 @@ SCHEMA = 1
 
 
 def print_json(document: dict[str, Any], one_line: bool = False) -> None:
-    whole = {"schema": SCHEMA, **_redacted(document)}
+    whole = {"schema": SCHEMA, **redacted(document)}
     text = pieces.one_line(whole) if one_line else json.dumps(whole, indent=2)
-    Console(sys.stdout).write(text + "\n")
+    # The same JSON, in which GitHub's runner finds no command.
+    Console(sys.stdout).write(text.replace("##[", "#\\u0023[") + "\n")
 
 
-def _redacted(value: Any) -> Any:
+def redacted(value: Any) -> Any:
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
+        return {key: redacted(item) for key, item in value.items()}
     if isinstance(value, tuple) and all(isinstance(item, str) for item in value):
         return redact_words(value)
     if isinstance(value, list | tuple):
-        return [_redacted(item) for item in value]
+        return [redacted(item) for item in value]
     return value

@@ -7,6 +7,7 @@ from cudafix.core.model.outcome import Attempt, Problem, Report
 from cudafix.core.model.plan import Fix, Install, PackageChange, Step
 from cudafix.core.model.variables import shell_lines
 from cudafix.tui.output.script import step_lines
+from cudafix.tui.output.steps import readable_lines
 
 
 def report_record(report: Report) -> dict[str, Any]:
@@ -90,7 +91,12 @@ def _attempt(attempt: Attempt) -> dict[str, Any]:
 
 
 def _step(step: Step) -> dict[str, Any]:
-    return {"title": step.title, "command": getattr(step, "argv", ()), "shell": step_lines(step)}
+    return {
+        "title": step.title,
+        "command": getattr(step, "argv", ()),
+        "shell": step_lines(step),
+        "shown": readable_lines(step),
+    }
 
 
 def _change(change: PackageChange) -> dict[str, Any]:

@@ -11,9 +11,10 @@ from textual.widgets import Input
 from cudafix.tui.app.drawing.menu import Menu
 from cudafix.tui.app.drawing.pane import Pane
 from cudafix.tui.app.drawing.rows import Row
-from cudafix.tui.app.drawing.text import CODE, MUTED
+from cudafix.tui.app.drawing.text import CODE, MUTED, safe
 from cudafix.tui.app.start.shell_history import recent_commands
 from cudafix.tui.app.state import State
+from cudafix.tui.last_failure import failed_command
 
 _WAYS = {
     "Open a saved log…": "start('log')",
@@ -50,9 +51,9 @@ class Launcher(Pane):
             "you press enter there.\n"
             "The name of a log file, or a pasted log, works here too."
         )
-        super().__init__("What fails?", about)
+        super().__init__("Just failed" if failed_command() else "What fails?", about)
         self.box = CommandBox(
-            placeholder="type the failing command, or paste its output",
+            placeholder=safe(failed_command()) or "type the failing command, or paste its output",
             compact=True,
             select_on_focus=False,
         )

@@ -6,19 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cudafix.core.system.redact import redact
+from cudafix.tui.last_failure import GPU_COMMAND
 
 _FILES = (".bash_history", ".zsh_history", ".local/share/fish/fish_history")
 _TAIL_BYTES = 256 * 1024
 _ZSH_OR_FISH_PREFIX = re.compile(r": \d+:\d+;|- cmd: ")
-_CANDIDATE = re.compile(
-    r"""(?:\w+=\S*\s+)*(?:\S*/)?(?:
-        python[\d.]*\s | (?:pip[\d.]*|conda|mamba|micromamba)\ (?:install|wheel|run)\s
-      | (?:uv|poetry|pixi)\ (?:run|sync|add|install|pip\ install)\b
-      | (?:torchrun|accelerate|deepspeed|vllm|srun|mpirun|pytest|nvcc|cmake|make|ninja)\b
-      | [\w.-]+\.(?:py|sh)(?:\s|$) | (?:ba)?sh\ \S+\.sh
-    )""",
-    re.VERBOSE,
-)
 
 
 def recent_commands(environ: Mapping[str, str]) -> list[str]:
@@ -30,7 +22,7 @@ def recent_commands(environ: Mapping[str, str]) -> list[str]:
     return [
         line
         for line in dict.fromkeys(lines)
-        if _CANDIDATE.match(line) and line.isprintable() and redact(line) == line
+        if GPU_COMMAND.match(line) and line.isprintable() and redact(line) == line
         if not line.endswith("\\")
     ]
 

@@ -3,7 +3,6 @@
 import glob
 import os
 import shutil
-import tempfile
 from asyncio import to_thread
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +16,6 @@ from cudafix.core.model.errors import BadInput
 from cudafix.core.model.events import Replay
 from cudafix.core.model.plan import Argv
 from cudafix.core.model.request import Request
-from cudafix.core.system.folders import make_private, state_folder
 from cudafix.tui.app.dialogs.boxes import Choice, ChoiceDialog, LineDialog, PasteDialog
 from cudafix.tui.app.display import Display
 from cudafix.tui.app.drawing.phrases import short_path
@@ -25,6 +23,7 @@ from cudafix.tui.app.drawing.rows import Row
 from cudafix.tui.app.drawing.text import MUTED, text
 from cudafix.tui.app.state import Tab
 from cudafix.tui.command_line import as_command, is_log, split_line
+from cudafix.tui.last_failure import save_paste
 from cudafix.tui.output.steps import command_line
 from cudafix.tui.requests import runnable
 
@@ -104,14 +103,11 @@ WAYS = {
 }
 
 
-_KEPT_PASTES = 10
-
-
 def with_command(request: Request, line: str) -> Request:
     """The name of a file that is no program means that log."""
     if is_log(str(request.cwd / os.path.expanduser(line))) and not shutil.which(line):
         return with_log(request, line)
-    return replace(request, command=_as_argv(line), logs=(), probe=True)
+    return replace(request, command=_as_argv(line), logs=(), verify=_proof(request), probe=True)
 
 
 def _as_argv(line: str) -> Argv:
@@ -119,7 +115,13 @@ def _as_argv(line: str) -> Argv:
 
 
 def with_log(request: Request, name: str) -> Request:
-    return replace(request, command=(), logs=(str(request.cwd / os.path.expanduser(name)),))
+    log = str(request.cwd / os.path.expanduser(name))
+    return replace(request, command=(), logs=(log,), verify=_proof(request))
+
+
+def _proof(request: Request) -> Argv:
+    """That of a log proves nothing about another failure."""
+    return () if request.logs else request.verify
 
 
 def with_python(request: Request, name: str) -> Request:
@@ -127,15 +129,7 @@ def with_python(request: Request, name: str) -> Request:
 
 
 def with_pasted_log(request: Request, pasted: str) -> Request:
-    try:
-        folder = make_private(state_folder() / "pasted")
-        for old in sorted(folder.iterdir(), key=os.path.getmtime)[:-_KEPT_PASTES]:
-            old.unlink()
-        with tempfile.NamedTemporaryFile(suffix=".log", prefix="", dir=folder, delete=False) as log:
-            log.writelines(line + b"\n" for line in pasted.encode(errors="replace").splitlines())
-    except OSError as error:
-        raise BadInput(f"The pasted log could not be saved: {error.strerror}") from error
-    return with_log(request, log.name)
+    return with_log(request, str(save_paste(pasted)))
 
 
 ANOTHER = ""
