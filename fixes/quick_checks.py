@@ -1,5 +1,6 @@
 """Checks of one repaired part, each a short program for the target's own Python."""
 
+from cudafix.core.frameworks.framework import Framework
 from cudafix.core.installers.tool import python_of
 from cudafix.core.model.plan import CHECK_CANNOT_RUN, Check
 from cudafix.core.model.snapshot import Snapshot
@@ -33,6 +34,18 @@ def library_check(snapshot: Snapshot, soname: str) -> Check:
 def gpu_check(snapshot: Snapshot) -> Check:
     program = 'import torch; assert torch.ones(2, device="cuda").sum().item() == 2'
     return python_check(snapshot, "Run one GPU operation", _NEEDS_GPU + program)
+
+
+def framework_checks(snapshot: Snapshot, framework: Framework, on_gpu: bool = True) -> list[Check]:
+    """Where a GPU answers, the framework must use it: most fall back to the CPU in silence."""
+    table = framework.table
+    # torch opens its NVIDIA wheels, which the others then find.
+    loads = f"import torch\n{table.loads}" if snapshot.torch_cuda else table.loads
+    checks = [python_check(snapshot, f"Import {table.title}", loads)]
+    if on_gpu and table.runs:
+        program = f"{_NEEDS_GPU}{loads}\n{table.runs}"
+        checks.append(python_check(snapshot, f"Run {table.title} on the GPU", program))
+    return checks
 
 
 def numpy_check(snapshot: Snapshot) -> Check:

@@ -6,7 +6,7 @@ import pkgutil
 from cudafix.core.session.situation import Planner
 
 # Of two plans that change as much, the one from the earlier folder comes first.
-_FOLDERS = ("runtime", "libraries", "packages", "builds", "manual")
+_FOLDERS = ("runtime", "packages", "libraries", "builds", "manual")
 
 
 def planners_in(folder: str) -> list[Planner]:

@@ -7,9 +7,19 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from cudafix.core import data
+from cudafix.core.frameworks.registry import TORCH, framework_blamed, framework_of, other_frameworks
 from cudafix.core.model.fact import Absent, Fact, Unknown, known
 from cudafix.core.model.finding import Finding
-from cudafix.core.model.snapshot import Compiler, Driver, Hardware, Snapshot, Target, Toolkit, Torch
+from cudafix.core.model.snapshot import (
+    Compiler,
+    Driver,
+    FrameworkBuild,
+    Hardware,
+    Snapshot,
+    Target,
+    Toolkit,
+    Torch,
+)
 
 
 @dataclass(frozen=True)
@@ -58,13 +68,29 @@ _BREAKS = {
     "libstdcxx-too-old": ("extensions", "a newer libstdc++"),
     "glibc-too-old": ("extensions", "built for this glibc"),
 }
+_FITS_A_FRAMEWORK = {
+    "torch-cpu-only": "a CUDA build",
+    "driver-too-old": "a build for this driver's CUDA",
+    "gpu-arch-unsupported": "kernels for this GPU",
+    "cuda-library-missing": "its CUDA libraries",
+    "cuda-library-shadowed": "its own CUDA libraries",
+    "extension-abi-mismatch": "built for this torch",
+    "runtime-compiler-missing": "with libdevice and ptxas",
+    "package-skew": "parts that fit one another",
+    "packages-overlap": "one build alone",
+    "install-incomplete": "all its files",
+}
 _EITHER_TORCH_OR_EXTENSION = ("gpu-arch-unsupported", "cuda-library-missing")
 
 
 def stack_chain(snapshot: Snapshot, findings: Sequence[Finding] = ()) -> tuple[Link, ...]:
     expectations: dict[str, str] = {}
     for finding in findings:
-        if not finding.resolved and finding.cause in _BREAKS:
+        if finding.resolved:
+            continue
+        if link := _framework_link(finding, snapshot):
+            expectations.setdefault(*link)
+        elif finding.cause in _BREAKS:
             expectations.setdefault(_link_of(finding), _expected(finding, snapshot))
     parts = {
         "GPU": _gpus(snapshot.hardware),
@@ -73,12 +99,25 @@ def stack_chain(snapshot: Snapshot, findings: Sequence[Finding] = ()) -> tuple[L
         "compiler": _show(snapshot.host_compiler),
         "Python": _show(snapshot.target),
         "torch": _show(snapshot.torch),
+        **{framework.title: _show_build(build) for framework, build in other_frameworks(snapshot)},
         "extensions": _extensions(snapshot),
     }
     return tuple(
         Link(name, value, name in expectations, expectations.get(name, ""), detail)
         for name, (value, detail) in parts.items()
     )
+
+
+def _framework_link(finding: Finding, snapshot: Snapshot) -> tuple[str, str] | None:
+    blamed, expected = framework_blamed(finding), _FITS_A_FRAMEWORK.get(finding.cause)
+    is_shown = any(framework is blamed for framework, _ in other_frameworks(snapshot))
+    return (blamed.title, expected) if blamed and expected and is_shown else None
+
+
+def _show_build(build: FrameworkBuild) -> tuple[str, str]:
+    cuda = known(build.cuda)
+    device = f"CUDA {cuda}" if cuda else build.device.upper()
+    return f"{build.version} ({device})" if device else str(build.version), build.package
 
 
 def _link_of(finding: Finding) -> str:
@@ -155,6 +194,7 @@ def _extensions(snapshot: Snapshot) -> tuple[str, str]:
     names = {extension.package or extension.module for extension in snapshot.extensions}
     names.update(companion.name for companion in snapshot.companions)
     names.update({"bitsandbytes"} & snapshot.packages.keys())
+    names = {name for name in names if framework_of(name) in (None, TORCH)}
     shown = [
         f"{name} {snapshot.packages[name].version}" if name in snapshot.packages else name
         for name in sorted(names)

@@ -8,6 +8,7 @@ from cudafix.core import data
 from cudafix.core.loader.elf import read_elf
 from cudafix.core.model.fact import Absent, known
 from cudafix.core.model.snapshot import Extension, Package, Target
+from cudafix.core.packages.files import recorded_files
 from cudafix.core.system.reading import names_in, read_bytes, read_text
 
 _TORCH_LIBRARIES = ("libtorch", "libc10")
@@ -54,18 +55,16 @@ def _shared_objects(package: Package) -> Iterator[tuple[Path, Path]]:
     if package.editable:
         for base in (Path(package.source), Path(package.source, "src")):
             yield from ((base, path) for path in _below_top_level(base, package))
-    elif record := read_bytes(metadata / "RECORD"):
-        yield from ((metadata.parent, metadata.parent / name) for name in _recorded(record))
+    elif os.path.isfile(metadata / "RECORD"):
+        yield from ((metadata.parent, metadata.parent / name) for name in _recorded(metadata))
     else:
         yield from ((metadata.parent, path) for path in _below_top_level(metadata.parent, package))
 
 
-def _recorded(record: bytes) -> Iterator[str]:
-    end = 0
-    while (end := record.find(b".so,", end + 1)) > 0:
-        name = os.fsdecode(record[record.rfind(b"\n", 0, end) + 1 : end + 3])
-        if not name.startswith(("../", "/")) and ".libs/" not in name:
-            yield name
+def _recorded(metadata: Path) -> Iterator[str]:
+    for row in recorded_files(metadata, ".so,"):
+        if not row.name.startswith(("../", "/")) and ".libs/" not in row.name:
+            yield row.name
 
 
 def _below_top_level(base: Path, package: Package) -> Iterator[Path]:

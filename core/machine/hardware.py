@@ -19,7 +19,7 @@ from cudafix.core.system.reading import deadline, read_text
 
 Answer: TypeAlias = Mapping[str, Any]
 
-_NOT_SUPPORTED = 3
+_NOT_SUPPORTED, _NO_PERMISSION = 3, 4
 _FAILURES = {
     4: (NvmlState.NO_PERMISSION, "this user may not open the NVIDIA devices"),
     9: (NvmlState.DRIVER_NOT_LOADED, "the NVIDIA kernel module is not loaded"),
@@ -43,8 +43,18 @@ def probe_hardware(environ: Mapping[str, str], root: Path = Path("/")) -> Hardwa
     # Only the first GPU that did not answer can be at fault: the rest were never asked.
     blamed = unanswered[:1] if state is not NvmlState.WORKING else ()
     gpus += [_silent_gpu(index, reason, at_fault=index in blamed) for index in unanswered]
+    forbidden = {answer["index"] for answer in answers if _is_forbidden(answer)}
+    allowed = tuple(gpu for gpu in gpus if gpu.index not in forbidden)
+    if forbidden and not allowed:
+        state, reason = _FAILURES[_NO_PERMISSION]
     driver = _driver(by_kind.get("driver"), state, reason)
-    return replace(hardware, nvml=state, driver=driver, gpus=tuple(gpus))
+    return replace(hardware, nvml=state, driver=driver, gpus=allowed, forbidden_gpus=len(forbidden))
+
+
+def _is_forbidden(answer: Answer) -> bool:
+    """NVML counts every GPU of the machine, also those that a scheduler gave to other jobs."""
+    name = answer.get("name")
+    return answer["kind"] == "gpu" and isinstance(name, dict) and name["code"] == _NO_PERMISSION
 
 
 def _ask_nvml(

@@ -81,6 +81,7 @@ class Hardware:
     device_nodes: tuple[str, ...] = ()  # names of /dev/nvidia*
     nvswitch: bool = False  # such a machine needs Fabric Manager
     assumed: bool = False  # named by the user or by a log, and not seen here
+    forbidden_gpus: int = 0  # that this user may not open, so CUDA does not see them either
 
     @property
     def capabilities(self) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from cudafix.core.model.snapshot import Package
 from cudafix.core.system.reading import read_bytes, read_text, real
 
 _MODULE_ENDINGS = (".py", ".so", ".pyc")
+_FIRST_PART = re.compile(rb"\n([^\n/,]+)[/,]")
 
 
 class RecordedFile(NamedTuple):
@@ -25,7 +27,26 @@ def recorded_files(metadata_folder: Path, containing: str = "") -> Iterator[Reco
     torch's has 12,000 rows, so `containing` picks the wanted lines before any is parsed.
     """
     record = os.fsdecode(read_bytes(f"{metadata_folder}/RECORD"))
-    lines = _lines_with(record, containing) if containing else io.StringIO(record)
+    return _parsed(_lines_with(record, containing) if containing else io.StringIO(record))
+
+
+def sampled_files(metadata_folder: Path, count: int) -> Iterator[RecordedFile]:
+    """Every compiled module, and about `count` Python files from all over the record."""
+    record = os.fsdecode(read_bytes(f"{metadata_folder}/RECORD"))
+    starts = range(0, len(record), len(record) // count + 1)
+    spread = (next(_lines_with(record, ".py,", start), "") for start in starts)
+    return _parsed((*dict.fromkeys(spread), *_lines_with(record, ".so,")))
+
+
+def top_level_entries(metadata_folder: Path) -> Iterator[str]:
+    """Its files and folders in site-packages. Records are sorted, so most rows are skipped."""
+    record, start = b"\n" + read_bytes(f"{metadata_folder}/RECORD"), 0
+    while row := _FIRST_PART.search(record, start):
+        yield os.fsdecode(row[1])
+        start = record.rfind(row[0]) + 1
+
+
+def _parsed(lines: Iterable[str]) -> Iterator[RecordedFile]:
     try:
         for name, digest, size, *_ in (row + ["", ""] for row in csv.reader(lines) if row):
             yield RecordedFile(name, int(size) if size.isdecimal() else None, digest)
@@ -106,8 +127,7 @@ def _has_module(package: Package, parts: list[str]) -> bool:
     )
 
 
-def _lines_with(text: str, part: str) -> Iterator[str]:
-    end = 0
+def _lines_with(text: str, part: str, end: int = 0) -> Iterator[str]:
     while (found := text.find(part, end)) >= 0:
         start = text.rfind("\n", 0, found) + 1
         end = text.find("\n", found) + 1 or len(text)

@@ -6,6 +6,7 @@ from packaging.version import InvalidVersion, Version
 
 from cudafix.core import data
 from cudafix.core.frameworks.platform import platform_of
+from cudafix.core.frameworks.registry import TORCH, framework_blamed
 from cudafix.core.model.fact import Absent, Unknown, known
 from cudafix.core.model.finding import Detail, Finding
 from cudafix.core.model.snapshot import Driver, Gpu, Snapshot
@@ -30,6 +31,9 @@ def is_about_torch(situation: Situation) -> bool:
     """A JAX or TensorFlow user with the same fault must not be told to move torch."""
     finding, torch = situation.finding, situation.snapshot.torch
     if isinstance(torch, Absent) or finding.details.get("package", "torch") != "torch":
+        return False
+    blamed = framework_blamed(finding)
+    if blamed and blamed is not TORCH and blamed.name != "vllm":  # vLLM runs on torch
         return False
     named = "package" in finding.details or any("torch" in e.text.lower() for e in finding.evidence)
     return named or not isinstance(torch, Unknown)

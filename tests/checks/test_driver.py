@@ -57,7 +57,8 @@ def test_having_no_gpu_is_no_fault(snapshot, host):
 
 @pytest.mark.parametrize(
     ("value", "hidden"),
-    [("0", False), ("0,7", False), ("MIG-1f", False), ("", True), ("1", True), ("all", True)],
+    [(each, False) for each in ("0", "0,7", "MIG-1f", "", "-1")]
+    + [(each, True) for each in ("1", "all", "0,0")],
 )
 def test_visible_devices(value, hidden):
     snapshot = machine(variables={"CUDA_VISIBLE_DEVICES": value})

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
+from cudafix.core.frameworks.registry import with_frameworks
 from cudafix.core.loader.system import read_cache
 from cudafix.core.machine.extensions import find_extensions
 from cudafix.core.machine.torch_build import read_bitsandbytes_binaries, read_companions, read_torch
@@ -116,7 +117,7 @@ class SmallStack:
             bitsandbytes_binaries=read_bitsandbytes_binaries(target, packages),
             variables=self.variables,
         )
-        return replace(snapshot, **fields)
+        return with_frameworks(replace(snapshot, **fields))
 
     def situation(self, cause, snapshot=None, **details):
         home = self.prefix.parent

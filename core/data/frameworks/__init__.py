@@ -24,6 +24,10 @@ class FrameworkTable(Row, frozen=True):
     modules: tuple[str, ...]  # the first is the one that people import
     packages: tuple[str, ...]  # any of these is the framework; of two, the earlier counts
     cpu_packages: tuple[str, ...] = ()
+    selectors: tuple[str, ...] = ()  # empty distributions that only pull in one build
+    also_for_cpu: bool = False  # its usual wheel has CUDA code, whether people want it or not
+    processors: tuple[str, ...] = ("x86_64",)  # that PyPI has CUDA builds for
+    words: tuple[str, ...] = ()  # that only its messages use, besides its modules' names
     parts: tuple[str, ...] = ()  # other distributions of its own
     binaries: tuple[str, ...] = ()  # patterns below site-packages; their needs tell its CUDA
     builds: tuple[CudaBuild, ...] = ()  # oldest first

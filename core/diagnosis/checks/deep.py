@@ -6,7 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from cudafix.core.diagnosis.causes import make_finding
+from cudafix.core.diagnosis.checks.packages import incomplete_packages
 from cudafix.core.diagnosis.diagnose import diagnose
+from cudafix.core.frameworks.registry import TORCH, installed_frameworks
+from cudafix.core.machine.visibility import is_cpu_run
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import NO_CAUSE, Finding
 from cudafix.core.model.outcome import LogFile
@@ -16,38 +19,38 @@ from cudafix.core.system.process import Captured, capture
 _SECONDS = 300  # a first import from a cluster's shared disk takes minutes
 _NORMAL_WITHOUT_GPU = ("driver-missing", "container-gpu-missing")
 
-# For the target's Python, which may be 3.8. Arguments: gpu or no-gpu, then modules.
-_PROGRAM = """
+# For the target's Python, which may be 3.8. Its arguments are modules.
+_IMPORTS = """
 import faulthandler, importlib, sys
 faulthandler.enable()
-modules = {name: importlib.import_module(name) for name in sys.argv[2:]}
-torch = modules.get("torch")
-if torch and "numpy" in modules:
-    torch.ones(1).numpy()
-if torch and sys.argv[1] == "gpu":
-    for index in range(max(torch.cuda.device_count(), 1)):
-        ones = torch.ones(1, 1, 8, 8, device=f"cuda:{index}")
-        total = torch.nn.functional.conv2d(ones @ ones, ones).item()
-        assert total == 512, f"GPU {index} computed {total} in place of 512"
+modules = {name: importlib.import_module(name) for name in sys.argv[1:]}
+if "torch" in modules and "numpy" in modules:
+    modules["torch"].ones(1).numpy()
 """
 
 
 def check_deeply(snapshot: Snapshot, environ: Mapping[str, str]) -> tuple[Finding, ...]:
-    target, modules = known(snapshot.target), _stack(snapshot)
-    if target is None or not modules:
+    """Each framework gets a process of its own, since the first to start may take a whole GPU."""
+    target = known(snapshot.target)
+    if target is None:
         return ()
-    on_gpu = _has_usable_gpu(snapshot)
-    argv = (target.python, "-B", "-c", _PROGRAM, "gpu" if on_gpu else "no-gpu", *modules)
-    # An empty folder, so that no checkout in the user's own is imported in a package's place.
-    with tempfile.TemporaryDirectory(prefix="cudafix-") as folder:
-        result = capture(argv, environ, _SECONDS, Path(folder))
-        findings = _diagnose(result, snapshot, Path(folder, "output"))
-    return tuple(each for each in findings if on_gpu or each.cause not in _NORMAL_WITHOUT_GPU)
+    findings = list(incomplete_packages(snapshot, thorough=True))
+    for framework, build in installed_frameworks(snapshot):
+        on_gpu = build.device == "cuda" and _has_usable_gpu(snapshot)
+        program = _IMPORTS + (f"{framework.table.loads}\n{framework.table.runs}" if on_gpu else "")
+        if not on_gpu and framework is not TORCH and build.device == "cuda":
+            continue  # several cannot even be imported without a driver
+        modules = _torch_stack(snapshot) if framework is TORCH else framework.table.modules[:1]
+        # An empty folder, so that no checkout in the user's own is imported in a package's place.
+        with tempfile.TemporaryDirectory(prefix="cudafix-") as folder:
+            argv = (target.python, "-B", "-c", program, *modules)
+            result = capture(argv, environ, _SECONDS, Path(folder))
+            found = _diagnose(result, snapshot, Path(folder, "output"))
+        findings += (each for each in found if on_gpu or each.cause not in _NORMAL_WITHOUT_GPU)
+    return tuple(findings)
 
 
-def _stack(snapshot: Snapshot) -> list[str]:
-    if not known(snapshot.torch):
-        return []
+def _torch_stack(snapshot: Snapshot) -> list[str]:
     modules = ["torch", *(companion.name for companion in snapshot.companions)]
     modules += [name for name in ("numpy", "bitsandbytes") if name in snapshot.packages]
     importable = (each for each in snapshot.extensions if ".cpython-" in each.path.name)
@@ -56,9 +59,9 @@ def _stack(snapshot: Snapshot) -> list[str]:
 
 
 def _has_usable_gpu(snapshot: Snapshot) -> bool:
-    hardware, torch = snapshot.hardware, known(snapshot.torch)
+    hardware = snapshot.hardware
     is_real = bool(hardware.gpus) and not hardware.assumed and isinstance(hardware.libcuda, Path)
-    return is_real and torch is not None and known(torch.cuda) is not None
+    return is_real and not is_cpu_run(snapshot)
 
 
 def _diagnose(result: Captured, snapshot: Snapshot, log: Path) -> list[Finding]:

@@ -7,6 +7,12 @@ from cudafix.core.loader.names import LIBCUDA
 from cudafix.core.loader.search import Route
 from cudafix.core.machine.libraries import shadows
 from cudafix.core.machine.libraries.survey import LibrarySurvey
+from cudafix.core.machine.visibility import (
+    VISIBLE_DEVICES,
+    is_cpu_run,
+    visible_gpus,
+    without_instances,
+)
 from cudafix.core.model.fact import Absent, Unknown, known
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Hardware, NvmlState, Snapshot
@@ -27,6 +33,8 @@ def driver_faults(survey: LibrarySurvey) -> Iterator[Finding]:
 
 def _reason(hardware: Hardware) -> str:
     driver = hardware.driver
+    if hardware.forbidden_gpus and not hardware.gpus:
+        return "this user may not open any GPU's /dev/nvidia* file"
     return driver.reason if isinstance(driver, Absent | Unknown) else "NVML stopped answering"
 
 
@@ -65,8 +73,8 @@ def _may_lack_gpus(snapshot: Snapshot) -> bool:
 
 
 def _wants_gpu(snapshot: Snapshot) -> bool:
-    torch = known(snapshot.torch)
-    return torch is None or known(torch.cuda) is not None
+    devices = {build.device for build in snapshot.frameworks} - {""}
+    return not devices or "cuda" in devices
 
 
 def _wrong_libcuda(survey: LibrarySurvey) -> Iterator[Finding]:
@@ -92,14 +100,20 @@ def _wrong_libcuda(survey: LibrarySurvey) -> Iterator[Finding]:
 
 
 def _hidden_gpus(snapshot: Snapshot) -> Iterator[Finding]:
-    """CUDA reads the list up to its first invalid entry, so a bad first one hides every GPU."""
-    value = snapshot.variables.get("CUDA_VISIBLE_DEVICES")
-    if value is None or _may_lack_gpus(snapshot):
+    if _may_lack_gpus(snapshot) or is_cpu_run(snapshot):
         return
-    first, gpus = value.partition(",")[0].strip(), snapshot.hardware.gpus
-    by_index = first.isdecimal() and len(first) < 9 and int(first) < len(gpus)
-    by_uuid = first.startswith("GPU-") and any(g.uuid.startswith(first) or not g.uuid for g in gpus)
-    if not (by_index or by_uuid or first.startswith("MIG-")):
+    gpus, visible = snapshot.hardware.gpus, visible_gpus(snapshot)
+    # A GPU that has not told its UUID may be the one that is named.
+    value = snapshot.variables.get(VISIBLE_DEVICES, "")
+    is_unsure = value.startswith(("GPU-", "MIG-")) and not all(gpu.uuid for gpu in gpus)
+    if not visible and not is_unsure:
         count = "the only GPU" if len(gpus) == 1 else f"all {len(gpus)} GPUs"
-        title = f"CUDA_VISIBLE_DEVICES={value!r} hides {count}"
-        yield make_finding("gpu-hidden", title, {"variable": "CUDA_VISIBLE_DEVICES"})
+        title = f"{VISIBLE_DEVICES}={value!r} hides {count}"
+        yield make_finding("gpu-hidden", title, {"variable": VISIBLE_DEVICES})
+    elif visible and set(visible) <= set(without_instances(snapshot)):
+        yield make_finding(
+            "gpu-hidden",
+            f"GPU {visible[0].index} is in MIG mode and has no instance, so CUDA cannot use it",
+            explanation="MIG mode lasts over a reboot, and its instances do not.",
+            next_action="As root, create an instance or turn MIG off.",
+        )

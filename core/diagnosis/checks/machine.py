@@ -8,9 +8,12 @@ from cudafix.core.diagnosis.checks.bitsandbytes import bitsandbytes_faults
 from cudafix.core.diagnosis.checks.compiled_parts import missing_compiled_parts
 from cudafix.core.diagnosis.checks.driver import driver_faults
 from cudafix.core.diagnosis.checks.extensions import extension_faults
+from cudafix.core.diagnosis.checks.frameworks import framework_faults
 from cudafix.core.diagnosis.checks.numpy_modules import numpy_1_modules
 from cudafix.core.diagnosis.checks.nvidia_wheels import wheel_faults
+from cudafix.core.diagnosis.checks.packages import package_faults, unmet_requirements
 from cudafix.core.diagnosis.checks.torch_libraries import torch_faults
+from cudafix.core.frameworks.registry import framework_of
 from cudafix.core.frameworks.solver import violations
 from cudafix.core.loader.names import family
 from cudafix.core.machine.libraries.survey import LibrarySurvey
@@ -30,7 +33,9 @@ _CHECKS: tuple[_Check, ...] = (
     driver_faults,
     wheel_faults,
     torch_faults,
+    package_faults,
     _version_faults,
+    framework_faults,
     numpy_1_modules,
     extension_faults,
     missing_compiled_parts,
@@ -46,6 +51,16 @@ def check_machine(snapshot: Snapshot) -> tuple[Finding, ...]:
         for finding in _guarded(check, survey):
             findings.setdefault((finding.cause, _subject(finding)), finding)
     return tuple(findings.values())
+
+
+def check_requirements(snapshot: Snapshot, found: Iterable[Finding]) -> tuple[Finding, ...]:
+    """For `check` alone. Working environments have unmet ones, so they explain no failure."""
+    blamed = {finding.details.get("package", "") for finding in found}
+    frameworks = filter(None, map(framework_of, blamed))
+    blamed.update(
+        [name for each in frameworks if each.name != "torch" for name in each.distributions]
+    )
+    return tuple(_guarded(lambda _: unmet_requirements(snapshot, blamed), LibrarySurvey(snapshot)))
 
 
 def _guarded(check: _Check, survey: LibrarySurvey) -> Iterator[Finding]:

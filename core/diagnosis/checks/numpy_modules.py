@@ -7,10 +7,11 @@ from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.machine.libraries.survey import LibrarySurvey
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Package
+from cudafix.core.packages.files import recorded_files
 from cudafix.core.system.reading import read_bytes
 
 _NUMPY = re.compile(r"numpy(?![\w.-])", re.IGNORECASE)
-_MODULE_ROW = re.compile(rb"\.(?:cpython-[\w-]+|abi3)\.so,[^,\n]*,(\d{1,12})")
+_MODULE = re.compile(r"\.(?:cpython-[\w-]+|abi3)\.so$")
 # import_array() compiles the first into every module, and the second only with NumPy 2's headers.
 # Rust's binding, which serves both NumPys, has the same words without the %x.
 _USES_C_API = b"module compiled against ABI version 0x%x"
@@ -38,12 +39,10 @@ def numpy_1_modules(survey: LibrarySurvey) -> Iterator[Finding]:
 
 
 def _is_for_numpy_1(package: Package) -> bool:
-    record = read_bytes(package.metadata_folder / "RECORD")
-    rows = list(_MODULE_ROW.finditer(record))
-    samples = [row for row in rows if int(row[1]) < _SMALL] or rows[:1]
+    rows = [r for r in recorded_files(package.metadata_folder, ".so,") if _MODULE.search(r.name)]
+    samples = [row for row in rows if (row.size or 0) < _SMALL] or rows[:1]
     for row in samples[:_SAMPLES]:
-        name = record[record.rfind(b"\n", 0, row.start()) + 1 : row.end()].partition(b",")[0]
-        module = package.metadata_folder.parent / name.decode(errors="replace")
+        module = package.metadata_folder.parent / row.name
         if _USES_C_API in (tail := read_bytes(module, _TAIL, from_end=True)):
             return _KNOWS_NUMPY_2 not in tail
     return False

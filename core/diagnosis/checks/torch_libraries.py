@@ -18,7 +18,7 @@ from cudafix.core.machine.libraries.survey import LibrarySurvey
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Torch
-from cudafix.core.system.reading import read_text
+from cudafix.core.packages.files import recorded_files
 
 _GLOBAL_DEPS = "libtorch_global_deps.so"
 
@@ -60,7 +60,7 @@ def _has_lost_global_deps(survey: LibrarySurvey, torch: Torch) -> bool:
     package = survey.snapshot.packages.get("torch")
     if package is None or (torch.folder / "lib" / _GLOBAL_DEPS).exists():
         return False
-    return f"torch/lib/{_GLOBAL_DEPS}," in read_text(package.metadata_folder / "RECORD")
+    return any(recorded_files(package.metadata_folder, f"torch/lib/{_GLOBAL_DEPS},"))
 
 
 def _damaged_torch(library: str, state: str) -> Finding:
