@@ -40,7 +40,7 @@ def check_deeply(snapshot: Snapshot, environ: Mapping[str, str]) -> tuple[Findin
         program = _IMPORTS + (f"{framework.table.loads}\n{framework.table.runs}" if on_gpu else "")
         if not on_gpu and framework is not TORCH and build.device == "cuda":
             continue  # several cannot even be imported without a driver
-        modules = _torch_stack(snapshot) if framework is TORCH else framework.table.modules[:1]
+        modules = _torch_stack(snapshot) if framework is TORCH else [framework.table.modules[0]]
         # An empty folder, so that no checkout in the user's own is imported in a package's place.
         with tempfile.TemporaryDirectory(prefix="cudafix-") as folder:
             argv = (target.python, "-B", "-c", program, *modules)

@@ -42,10 +42,10 @@ def framework_faults(survey: LibrarySurvey) -> Iterator[Finding]:
 
 def is_at_hand(survey: LibrarySurvey, library: str) -> bool:
     """Most frameworks also look among NVIDIA's wheels and in toolkits."""
-    if any(library in shelf.names for shelf in survey.own_shelves) or survey.finds(library):
+    if any(library in folder.names for folder in survey.own_folders) or survey.finds(library):
         return True
     return any(
-        library in s.names and s.owner is not Owner.OTHER_ENVIRONMENT for s in survey.shelves
+        library in s.names and s.owner is not Owner.OTHER_ENVIRONMENT for s in survey.folders
     )
 
 
