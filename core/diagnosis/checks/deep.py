@@ -43,7 +43,7 @@ def check_deeply(snapshot: Snapshot, environ: Mapping[str, str]) -> tuple[Findin
         modules = _torch_stack(snapshot) if framework is TORCH else [framework.table.modules[0]]
         # An empty folder, so that no checkout in the user's own is imported in a package's place.
         with tempfile.TemporaryDirectory(prefix="cudafix-") as folder:
-            argv = (target.python, "-B", "-c", program, *modules)
+            argv = [str(target.python), "-B", "-c", program, *modules]
             result = capture(argv, environ, _SECONDS, Path(folder))
             found = _diagnose(result, snapshot, Path(folder, "output"))
         findings += (each for each in found if on_gpu or each.cause not in _NORMAL_WITHOUT_GPU)
