@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from cudafix.core.changes import activation, caches, installer_settings
+from cudafix.core.changes import activation, caches, installer_settings, saved_variables
+from cudafix.core.installers.manifest import is_locked
+from cudafix.core.installers.request import expected_version
 from cudafix.core.machine.external_packages import Route, exposed_to, shielded
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import (
@@ -22,6 +24,7 @@ from cudafix.core.model.plan import (
     WriteFile,
 )
 from cudafix.core.model.snapshot import EnvironmentKind, Snapshot, Target
+from cudafix.core.packages.requirements import newly_unmet
 from cudafix.core.system.folders import cache_folder
 
 _ROOT_COMMANDS = frozenset({"doas", "pkexec", "su", "sudo"})
@@ -45,9 +48,13 @@ def assess(plan: Plan, snapshot: Snapshot, cache: Path | None = None, cwd: Path 
         caution = f"These commands can change {beyond_undo[0].folder}, and undo does not cover it"
         plan = replace(plan, cautions=(caution, *plan.cautions))
         return Fix(plan, Risk.MANUAL, str(beyond_undo[0]))
+    if broken := _newly_unmet(plan, snapshot):
+        return Fix(plan, Risk.UNSAFE, broken)
     for step in plan.steps:
         if reason := _why_unsafe(step, target, cache):
             return Fix(plan, Risk.UNSAFE, reason)
+    if target and (name := _behind_the_lock(plan, target)):
+        return Fix(plan, Risk.UNSAFE, f"your project locks {name}, and its next sync undoes this")
     if exposed:
         return Fix(plan, Risk.UNSAFE, f"changes {exposed[0].folder}, which other Pythons share")
     return Fix(plan, Risk.SAFE, "can be undone")
@@ -81,16 +88,37 @@ def why_never_run(
     return ""
 
 
+def _newly_unmet(plan: Plan, snapshot: Snapshot) -> str:
+    """Where a step names a range, the release at its top is judged."""
+    final = {change.name: change.after for step in _installs(plan) for change in step.changes}
+    expected = {name: expected_version(after) for name, after in final.items()}
+    changes = {name: version for name, version in expected.items() if version or not final[name]}
+    broken = newly_unmet(snapshot, changes) if changes else []
+    needs = [f"{e.asker} {e.asker_version} requires {e.name}{e.specifier}" for e in broken]
+    return " and ".join(needs[:2]) + (f", among {len(needs)} requirements" * (len(needs) > 2))
+
+
+def _behind_the_lock(plan: Plan, target: Target) -> str:
+    lasting = (step for step in _installs(plan) if not step.effects.for_build)
+    moved = (c.name for step in lasting for c in step.changes if c.before not in ("", c.after))
+    return next((name for name in moved if is_locked(target, name)), "")
+
+
+def _installs(plan: Plan) -> list[Install]:
+    return [step for step in plan.steps if isinstance(step, Install)]
+
+
 def _why_unsafe(step: Step, target: Target | None, cache: Path) -> str:
     match step:
-        case Install() if step.also_changes:
-            return f"changes your project's {step.also_changes[0].name}"
+        case Install() if step.effects.project_files:
+            return f"changes your project's {step.effects.project_files[0].name}"
         case Install() if target:
             return _SHARED_KINDS.get(target.kind, "")
-        case EditVariables() if target and activation.has_activation(target.prefix):
-            if not activation.can_edit(target.prefix):
-                return "activation is read-only, so it holds only under `cudafix run` or `env`"
-            return _SHARED_KINDS.get(target.kind, "")
+        case EditVariables() if target:
+            if saved_variables.can_hook(target) or activation.can_edit(target.prefix):
+                return _SHARED_KINDS.get(target.kind, "")
+            if activation.has_activation(target.prefix):
+                return "the environment is read-only, so it holds only under `cudafix run` or `env`"
         case Prepare() if not _is_below(step.folder, cache):
             return f"writes in {step.folder}, with no undo"
         case WriteFile():
@@ -106,6 +134,8 @@ def _why_unsafe_to_write(path: Path, target: Target | None, cache: Path) -> str:
         return ""
     if target and _is_below(path, target.prefix):
         return _SHARED_KINDS.get(target.kind, "")
+    if target and path == target.manifest:
+        return f"changes your project's {path.name}"
     return f"changes {path}, outside the environment"
 
 

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from cudafix.core.installers import managers
+from cudafix.core.installers.own_venv import is_closed
 from cudafix.core.installers.request import PackageRequest, Place
 from cudafix.core.installers.shell import Found, Shell
 from cudafix.core.model.command import InstallCommand
@@ -47,7 +48,10 @@ def installers_named(program: str) -> list[Installer]:
 
 
 def owner_of(place: Place, request: PackageRequest, name: str) -> Installer:
-    return next(each for each in installers() if each.owns(place, request, name))
+    """In an environment that may not be changed, wheels go into a venv on top of it."""
+    allowed = (Manager.UV, Manager.PIP) if is_closed(place.snapshot) else tuple(Manager)
+    candidates = (each for each in installers() if each.manager in allowed)
+    return next(each for each in candidates if each.owns(place, request, name))
 
 
 def find_owner(prefix: Path, environ: Mapping[str, str], cwd: Path) -> tuple[Manager, Path] | None:

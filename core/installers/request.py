@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -95,6 +96,28 @@ def version_asked(requirement: Requirement) -> str:
 
 def exact_version(requirement: Requirement) -> Version | None:
     return parse_version(version_asked(requirement))
+
+
+def expected_version(asked: str) -> Version | None:
+    """The release that `asked` leads to. For a range: the top, or the bottom if it has no top."""
+    if exact := parse_version(asked):
+        return exact
+    try:
+        versions = SpecifierSet(asked if asked[:1] in "<>~!" else f"=={asked}")
+        bounds = [(each.operator, Version(each.version.removesuffix(".*"))) for each in versions]
+    except ValueError:
+        return None
+    near = [found for _, bound in bounds for found in _around(bound) if found in versions]
+    is_capped = any(operator in ("<", "<=", "==", "~=") for operator, _ in bounds)
+    return max(near, default=None) if is_capped else min(near, default=None)
+
+
+def _around(bound: Version) -> list[Version]:
+    *lead, last = bound.release
+    while lead and not last:
+        *lead, last = lead
+    below = ".".join(map(str, (*lead, max(last - 1, 0), 999)))
+    return [bound, Version(below), Version(f"{bound.base_version}.999")]
 
 
 def installed(snapshot: Snapshot, name: str) -> str:

@@ -9,13 +9,14 @@ import pytest
 from lab.environments import UV, clone
 from lab.index import make_wheel, serve, unpack
 
+from cudafix.core.installers.request import PackageRequest
+from cudafix.core.installers.steps import folder_steps, install_steps, wheel_steps
 from cudafix.core.machine.probe import probe
 from cudafix.core.machine.target import find_target
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Extent, Plan
 from cudafix.core.model.request import Sources
 from cudafix.core.session.situation import Situation
-from cudafix.fixes.installer import folder_steps, install_steps, wheel_steps
 from cudafix.tui.output.script import as_script
 
 needs_uv = pytest.mark.skipif(not UV.exists(), reason="uv is not installed")
@@ -35,6 +36,9 @@ class Bench:
         snapshot = replace(snapshot, tools={"uv": UV} if self.tool == "uv" else {})
         sources = Sources(self.index.torch_index, self.index.url)
         return Situation(Finding("", ""), snapshot, self.folder / "a cache", sources=sources)
+
+    def steps(self, *add, **more):
+        return install_steps(self.situation(), PackageRequest(add, **more))
 
     def run(self, steps):
         script = as_script(Plan("test", "Test", tuple(steps), Extent.WHEEL))
@@ -65,9 +69,8 @@ def test_a_cuda_build_replaces_torch_and_leaves_what_is_satisfied(bench):
     index.publish("nvidia-cublas-cu12", "12.6")
     index.publish("nvidia-cublas-cu12", "12.1", section="whl/cu126")
     index.publish_torch("2.14.1+cu126", ["sympy", "nvidia-cublas-cu12==12.6"])
-    steps = install_steps(
-        bench.situation(),
-        ["torch==2.14.1+cu126"],
+    steps = bench.steps(
+        "torch==2.14.1+cu126",
         index=f"{index.torch_index}/cu126",
         dependencies=True,
     )
@@ -84,7 +87,7 @@ def test_pip_installs_with_the_index_gone_and_passes_over_a_cpu_wheel(bench, tmp
     unpack(cpu, bench.environment)
     index.publish_torch("2.14.1+cu130", ordinary=True)
     bench.environ["PIP_FIND_LINKS"] = str(cpu.parent)
-    download, *rest = install_steps(bench.situation(), ["torch===2.14.1"], dependencies=True)
+    download, *rest = bench.steps("torch===2.14.1", dependencies=True)
     assert bench.run([download]).returncode == 0
     assert bench.installed() == {"torch": "2.14.1+cpu"}
     index.requests.clear()
@@ -114,7 +117,7 @@ def test_a_side_dependency_never_replaces_torch(bench):
     unpack(index.publish_torch("2.5.1+cu124", ordinary=True), bench.environment)
     index.publish_torch("2.14.1+cu130", ordinary=True)
     index.publish("xformers", "0.0.36", requires=["torch>=2.10"])
-    done = bench.run(install_steps(bench.situation(), ["xformers==0.0.36"], dependencies=True))
+    done = bench.run(bench.steps("xformers==0.0.36", dependencies=True))
     assert done.returncode != 0
     assert bench.installed() == {"torch": "2.5.1"}
 
@@ -142,7 +145,7 @@ def test_a_uv_project_keeps_the_pin_and_takes_nothing_else_from_that_index(bench
     index.publish("bitsandbytes", "0.48.0")
     pins = ["torch==2.14.1+cu126", "bitsandbytes==0.48.0"]
     others = {"requests": "2.32", "bitsandbytes": "0.48.0"}
-    steps = install_steps(bench.situation(), pins, index=f"{index.torch_index}/cu126")
+    steps = bench.steps(*pins, index=f"{index.torch_index}/cu126")
     assert steps[-1].effects.project_files
     done = bench.run(steps)
     assert done.returncode == 0, done.stderr
@@ -150,7 +153,7 @@ def test_a_uv_project_keeps_the_pin_and_takes_nothing_else_from_that_index(bench
     assert bench.installed() == {"torch": "2.14.1+cu126", **others}
     assert "simple" not in (tmp_path / "pyproject.toml").read_text()
 
-    done = bench.run(install_steps(bench.situation(), ["torch===2.14.1"]))
+    done = bench.run(bench.steps("torch===2.14.1"))
     assert done.returncode == 0, done.stderr
     assert bench.installed() == {"torch": "2.14.1", **others}
 
@@ -165,6 +168,39 @@ def test_a_uv_project_keeps_its_venv_where_another_python_is_pinned(bench, tmp_p
     bench.index.publish("bitsandbytes", "0.48.0")
     (tmp_path / ".python-version").write_text("3.8\n")
     bench.environ["UV_PYTHON_DOWNLOADS"] = "never"
-    done = bench.run(install_steps(bench.situation(), ["bitsandbytes==0.48.0"]))
+    done = bench.run(bench.steps("bitsandbytes==0.48.0"))
     assert done.returncode == 0, done.stderr
     assert bench.installed() == {"unlisted": "1", "bitsandbytes": "0.48.0"}
+
+
+@pytest.mark.parametrize("bench", ["pip", WITH_UV], indirect=True)
+def test_a_built_wheel_beats_a_stale_one_in_the_users_wheel_folder(bench, tmp_path):
+    stale = make_wheel(tmp_path / "house", "flash-attn", "2.8.3+torch2.4").parent
+    (tmp_path / "uv.toml").write_text(f"find-links = ['{stale}']")
+    bench.environ.update(PIP_FIND_LINKS=str(stale), UV_FIND_LINKS=str(stale))
+    built = make_wheel(tmp_path / "built", "flash-attn", "2.8.3").parent
+    done = bench.run(wheel_steps(bench.situation(), "flash-attn", built, version="2.8.3"))
+    assert done.returncode == 0, done.stderr
+    assert bench.installed() == {"flash-attn": "2.8.3"}
+    assert not list(bench.environment.site_packages.glob("flash*/direct_url.json"))
+
+
+@pytest.mark.parametrize("bench", [WITH_UV], indirect=True)
+def test_uvs_torch_backend_does_not_overrule_the_plans_index(bench):
+    bench.index.publish_torch("2.14.1+cu126")
+    bench.environ["UV_TORCH_BACKEND"] = "cpu"
+    steps = bench.steps("torch==2.14.1+cu126", index=f"{bench.index.torch_index}/cu126")
+    assert all(step.argv[:3] == ("env", "-u", "UV_TORCH_BACKEND") for step in steps)
+    assert bench.run(steps).returncode == 0
+    assert bench.installed() == {"torch": "2.14.1+cu126"}
+
+
+@pytest.mark.parametrize("bench", ["pip", WITH_UV], indirect=True)
+def test_of_two_builds_with_one_name_the_named_indexs_is_installed(bench):
+    index, site = bench.index, bench.environment.site_packages
+    unpack(index.publish("torch", "2.5.1", {"torch.py": "cpu"}), bench.environment)
+    index.publish("torch", "2.5.1", {"torch.py": "cuda"}, section="whl/cu124")
+    where = {"index": f"{index.torch_index}/cu124", "index_only": True}
+    done = bench.run(bench.steps("torch===2.5.1", reinstall=True, **where))
+    assert done.returncode == 0, done.stderr
+    assert (site / "torch.py").read_text() == "cuda"
