@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from cudafix.core.changes import activation, caches, installer_settings, saved_variables
-from cudafix.core.installers.manifest import is_locked
+from cudafix.core.changes import activation, caches, saved_variables
+from cudafix.core.installers.manifest import LOCK_FILES, is_locked
 from cudafix.core.installers.request import expected_version
+from cudafix.core.installers.settings import redirection
 from cudafix.core.machine.external_packages import Route, exposed_to, shielded
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import (
@@ -76,8 +77,8 @@ def why_never_run(
             return "the system's package manager owns this Python"
         case Install() if target and not target.writable:
             return "the environment is read-only"
-        case Install() if target:
-            return installer_settings.redirection(argv, target.prefix, environ, step.cwd or cwd)
+        case Install() if target and not _syncs_project(step):
+            return redirection(step.effects.tool, target.prefix, environ, step.cwd or cwd)
         case EditVariables():
             return next((edit.flaw for edit in step.edits if edit.flaw), "")
         case ClearCache() if argv and not caches.is_cache_command(argv):
@@ -104,6 +105,10 @@ def _behind_the_lock(plan: Plan, target: Target) -> str:
     return next((name for name in moved if is_locked(target, name)), "")
 
 
+def _syncs_project(step: Install) -> bool:
+    return any(path.name in LOCK_FILES.values() for path in step.effects.project_files)
+
+
 def _installs(plan: Plan) -> list[Install]:
     return [step for step in plan.steps if isinstance(step, Install)]
 
@@ -121,8 +126,14 @@ def _why_unsafe(step: Step, target: Target | None, cache: Path) -> str:
                 return "the environment is read-only, so it holds only under `cudafix run` or `env`"
         case Prepare() if not _is_below(step.folder, cache):
             return f"writes in {step.folder}, with no undo"
+        case WriteFile() if target and step.before is not None and _in_site(step.path, target):
+            return "patches an installed package"
         case WriteFile():
             return _why_unsafe_to_write(step.path, target, cache)
+        case MakeLinks() if (
+            target and step.copies and any(_in_site(e, target) for e, _ in step.links)
+        ):
+            return "patches an installed package"
         case MakeLinks():
             reasons = (_why_unsafe_to_write(link, target, cache) for link, _ in step.links)
             return next(filter(None, reasons), "")
@@ -137,6 +148,10 @@ def _why_unsafe_to_write(path: Path, target: Target | None, cache: Path) -> str:
     if target and path == target.manifest:
         return f"changes your project's {path.name}"
     return f"changes {path}, outside the environment"
+
+
+def _in_site(path: Path, target: Target) -> bool:
+    return any(path == site or _is_below(path, site) for site in target.site_packages)
 
 
 def _is_below(path: Path, folder: Path) -> bool:

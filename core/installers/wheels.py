@@ -130,11 +130,12 @@ class _Fetched:
         fetch = (python_of(snapshot), "-c", _FETCH_REPORTED, report, *wheel)
         add = tool.command("install", *self._only_from(folder), *asked)
         shown = "pip wheel --no-deps, on each file that the step before has listed"
+        effects = self._effects(asked, folder)
         return (
-            Prepare("Find the missing dependencies", find, folder, fresh=True),
+            Prepare("Find the missing dependencies", find, folder, fresh=True, rehearses=effects),
             Prepare("Download the missing dependencies", fetch, folder, shown=shown),
             install,
-            Install(title, add, variables=_NO_OTHER_FOLDERS, effects=self._effects(asked, folder)),
+            Install(title, add, variables=_NO_OTHER_FOLDERS, effects=effects),
         )
 
     def _effects(self, requirements: Argv, folder: Path | None) -> Effects:

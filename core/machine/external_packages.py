@@ -74,7 +74,7 @@ def exposed_to(step: Step, snapshot: Snapshot) -> Iterator[Outsider]:
     hidden = [r for r, (name, value) in _HIDDEN_BY.items() if step.variables.get(name) == value]
     found, named = outsiders(snapshot), _changed_by(step)
     yield from (each for each in found if each.name in named)
-    if {"--no-deps", "uninstall"}.isdisjoint(step.argv):
+    if step.effects.resolves:
         yield from (each for each in found if each.route is Route.LINK)
     if _resolves_freely(step, snapshot):
         yield from (each for each in found if each.route not in hidden)
@@ -100,5 +100,6 @@ def _changed_by(step: Step) -> set[str]:
 def _resolves_freely(step: Install | Prepare, snapshot: Snapshot) -> bool:
     target = known(snapshot.target)
     confined = target is None or target.kind is EnvironmentKind.VENV
-    is_pip = step.argv[1:4] == ("-m", "pip", "install")
-    return is_pip and not confined and "--no-deps" not in step.argv
+    # A download that works out what is missing has to see what the install will see.
+    effects = step.effects if isinstance(step, Install) else step.rehearses
+    return effects is not None and effects.tool == "pip" and effects.resolves and not confined

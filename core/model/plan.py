@@ -22,21 +22,6 @@ class PackageChange:
 
 
 @dataclass(frozen=True)
-class Prepare:
-    """A download or a build. It writes only in `folder`, which the executor creates."""
-
-    title: str
-    argv: Argv
-    folder: Path
-    variables: Mapping[str, str] = field(default_factory=dict)
-    cwd: Path | None = None
-    fresh: bool = False  # empty `folder` first
-    timeout: float | None = None
-    space_needed: int = 0
-    shown: str = ""  # a line for people, in place of a command that is a script of ours
-
-
-@dataclass(frozen=True)
 class Effects:
     """What an install may do. Risk and backup read this, and never its command.
 
@@ -52,6 +37,22 @@ class Effects:
     wheel_folder: Path | None = None  # where earlier steps put the wheels that it installs
     project_files: tuple[Path, ...] = ()  # written outside the environment: a lock file
     for_build: bool = False  # tools for a build, which no manifest should record
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """A download or a build. It writes only in `folder`, which the executor creates."""
+
+    title: str
+    argv: Argv
+    folder: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    cwd: Path | None = None
+    fresh: bool = False  # empty `folder` first
+    timeout: float | None = None
+    space_needed: int = 0
+    shown: str = ""  # a line for people, in place of a command that is a script of ours
+    rehearses: Effects | None = None  # it is a dry run of an install with these effects
 
 
 @dataclass(frozen=True)

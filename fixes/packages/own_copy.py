@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from cudafix.core.frameworks.dependents import requirements_on
 from cudafix.core.machine.external_packages import Outsider, Route, outsiders
 from cudafix.core.model.plan import Decline, EditVariables, Extent, Plan
 from cudafix.core.model.variables import Action, VariableEdit
+from cudafix.core.packages.requirements import requirements_on
 from cudafix.core.session.situation import Planned, Planner, Situation
 
 _MOST_NAMED = 5
