@@ -115,12 +115,15 @@ def _installs(plan: Plan) -> list[Install]:
 
 def _why_unsafe(step: Step, target: Target | None, cache: Path) -> str:
     match step:
+        case Install() if step.effects.leaves_unmet:
+            return step.effects.leaves_unmet
         case Install() if step.effects.project_files:
             return f"changes your project's {step.effects.project_files[0].name}"
         case Install() if target:
             return _SHARED_KINDS.get(target.kind, "")
         case EditVariables() if target:
-            if saved_variables.can_hook(target) or activation.can_edit(target.prefix):
+            hooks = target.base_prefix and saved_variables.can_hook(target)
+            if hooks or activation.can_edit(target.prefix):
                 return _SHARED_KINDS.get(target.kind, "")
             if activation.has_activation(target.prefix):
                 return "the environment is read-only, so it holds only under `cudafix run` or `env`"
@@ -130,11 +133,9 @@ def _why_unsafe(step: Step, target: Target | None, cache: Path) -> str:
             return "patches an installed package"
         case WriteFile():
             return _why_unsafe_to_write(step.path, target, cache)
-        case MakeLinks() if (
-            target and step.copies and any(_in_site(e, target) for e, _ in step.links)
-        ):
-            return "patches an installed package"
         case MakeLinks():
+            if target and step.copies and any(_in_site(link, target) for link, _ in step.links):
+                return "patches an installed package"
             reasons = (_why_unsafe_to_write(link, target, cache) for link, _ in step.links)
             return next(filter(None, reasons), "")
     return ""

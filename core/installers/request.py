@@ -1,7 +1,7 @@
 """A change of packages that a fix asks for, whichever tool will make it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -38,6 +38,8 @@ class PackageRequest:
     reinstall: bool = False
     index_only: bool = False  # other indexes have another build under the same name and version
     for_build: bool = False  # tools for a build, which never join a project's dependencies
+    leaves_unmet: str = ""  # a need of theirs that is knowingly left out, as a sentence
+    sizes: Mapping[str, int] = field(default_factory=dict)  # of the downloads, by name
 
     def __str__(self) -> str:
         named = (f"{each.name} {version_asked(each)}".strip() for each in self.requirements)
@@ -68,7 +70,12 @@ class PackageRequest:
 
     def additions(self, snapshot: Snapshot) -> tuple[PackageChange, ...]:
         return tuple(
-            PackageChange(name, installed(snapshot, name), version_asked(each) or "latest")
+            PackageChange(
+                name,
+                installed(snapshot, name),
+                version_asked(each) or "latest",
+                self.sizes.get(name, 0),
+            )
             for name, each in zip(self.names, self.requirements, strict=True)
         )
 

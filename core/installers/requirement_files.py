@@ -65,13 +65,16 @@ class Line:
         return f"{name}{'==' if equals else ''}{versions}"
 
 
-def read_lines(path: Path, is_constraint: bool = False) -> Iterator[Line]:
-    """Those of the files that it includes too."""
+def read_lines(
+    path: Path, is_constraint: bool = False, texts: Mapping[Path, str] | None = None
+) -> Iterator[Line]:
+    """Those of the files that it includes too. `texts` stand in for files on disk."""
+    given = {real(file): text for file, text in (texts or {}).items()}
     waiting, seen = [(path, is_constraint)], set()
     for file, constrains in waiting:
         if real(file) not in seen:
             seen.add(real(file))
-            for line in _own_lines(file, constrains):
+            for line in _own_lines(file, given.get(real(file)) or _text(file), constrains):
                 if line.option in (*INCLUDES, *CONSTRAINS):
                     nested = Path(os.path.normpath(file.parent / line.text))
                     waiting.append((nested, constrains or line.option in CONSTRAINS))
@@ -95,8 +98,12 @@ def is_utf16(path: Path) -> bool:
     return read_bytes(path, 2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def _own_lines(path: Path, is_constraint: bool) -> Iterator[Line]:
-    text = read_bytes(path, _LARGEST).decode("utf-16" if is_utf16(path) else "utf-8-sig", "replace")
+def _text(path: Path) -> str:
+    return read_bytes(path, _LARGEST).decode("utf-16" if is_utf16(path) else "utf-8", "replace")
+
+
+def _own_lines(path: Path, text: str, is_constraint: bool) -> Iterator[Line]:
+    text = text.removeprefix("\ufeff")
     lines = [re.sub(r"(^|\s)#.*", "", line).rstrip() for line in text.split("\n")]
     entries = _yaml_entries(lines) if path.suffix in (".yml", ".yaml") else _entries(lines)
     for number, entry, is_conda in entries:

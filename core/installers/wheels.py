@@ -146,6 +146,7 @@ class _Fetched:
             confined=True,
             wheel_folder=folder,
             for_build=self.request.for_build,
+            leaves_unmet=self.request.leaves_unmet,
         )
 
     def _only_from(self, folder: Path) -> Argv:

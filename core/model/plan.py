@@ -37,6 +37,7 @@ class Effects:
     wheel_folder: Path | None = None  # where earlier steps put the wheels that it installs
     project_files: tuple[Path, ...] = ()  # written outside the environment: a lock file
     for_build: bool = False  # tools for a build, which no manifest should record
+    leaves_unmet: str = ""  # a need of what it installs that it knowingly leaves out
 
 
 @dataclass(frozen=True)
