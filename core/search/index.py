@@ -4,7 +4,8 @@ import contextlib
 import ssl
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import cached_property
@@ -20,10 +21,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from cudafix.core.installers.settings import IndexSettings
+from cudafix.core.installers.settings import IndexSettings, index_settings
 from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.fact import known
-from cudafix.core.model.snapshot import Target
+from cudafix.core.model.snapshot import Snapshot, Target
 from cudafix.core.system.reading import names_in, read_text
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
@@ -77,8 +78,25 @@ class Index:
             self._releases[name] = self._grouped(name, [*self._linked, *files])
         return self._releases[name]
 
+    def prefetch(self, names: Iterable[str]) -> None:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.releases, names))
+
     def release(self, name: str, version: Version) -> Release | None:
         return next((each for each in self.releases(name) if each.version == version), None)
+
+    def size_of(self, release: Release) -> int:
+        """Of its wheel, in bytes; 0 where that cannot be learnt."""
+        if release.size or not release.wheel:
+            return release.size
+        try:
+            if path := _local(release.wheel):
+                return path.stat().st_size
+            url = release.wheel
+            answer = self._session.head(url, allow_redirects=True, **self._options(url))
+            return int(answer.headers.get("Content-Length", 0)) if answer.ok else 0
+        except (OSError, ValueError):
+            return 0
 
     @contextlib.contextmanager
     def open(self, release: Release) -> Iterator[zipfile.ZipFile]:
@@ -181,6 +199,12 @@ class Index:
         abis = [name + "t" * self._target.free_threaded] if name else None
         accepted = (*tags.cpython_tags(python, abis), *tags.compatible_tags(python, name))
         return {tag: rank for rank, tag in reversed(list(enumerate(accepted)))}
+
+
+def index_for(snapshot: Snapshot, environ: Mapping[str, str], cwd: Path) -> Index:
+    target = known(snapshot.target)
+    assert target, "only an environment that is at hand has indexes"
+    return Index(index_settings(snapshot, environ, cwd), target)
 
 
 def _from_json(file: dict[str, Any], base: str) -> _File:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 
 from cudafix.core import data
-from cudafix.core.machine.builds.command import parse_install, parse_wanted
+from cudafix.core.installers.arguments import parse_wanted
+from cudafix.core.machine.command import read_command
 from cudafix.core.session.situation import Situation
 from cudafix.fixes.packages.implied import stated_version
 
@@ -27,7 +28,7 @@ class Asked:
 
 def asked_for(situation: Situation) -> list[Asked]:
     """From the command, or else from the log. torch comes first."""
-    command = parse_install(situation.command)
+    command = read_command(situation.command, situation.snapshot.variables, situation.cwd).build
     asked = {each.name: each.specifier for each in command.wanted} if command else {}
     version = stated_version(situation.finding, "package_version")
     blamed = situation.finding.details.get("package", "")

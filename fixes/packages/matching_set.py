@@ -10,15 +10,15 @@ from packaging.version import Version
 from cudafix.core import data
 from cudafix.core.frameworks.bound_wheels import BOUND, matching_wheel
 from cudafix.core.frameworks.companions import matching_wheels
-from cudafix.core.frameworks.dependents import admits
 from cudafix.core.frameworks.platform import platform_of
 from cudafix.core.frameworks.solver import Needs, solve, why_unsolvable
 from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.installers.tool import tool_for
 from cudafix.core.model.fact import Absent
 from cudafix.core.model.plan import Decline, Extent, Manual, Plan
 from cudafix.core.model.snapshot import Snapshot, Torch
+from cudafix.core.packages.requirements import admits
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.install_tool import tool_for
 from cudafix.fixes.packages.asked import Asked, asked_for
 from cudafix.fixes.packages.wheels import index_of
 

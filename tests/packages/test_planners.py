@@ -9,6 +9,7 @@ from lab.machines import machine, situation
 from packaging.version import Version
 
 from cudafix.core.machine.assumed import snapshot_from_log
+from cudafix.core.model.experiment import Experiment
 from cudafix.core.model.fact import Absent
 from cudafix.core.model.finding import LoggedStack
 from cudafix.core.model.plan import (
@@ -37,8 +38,8 @@ def planned(cause, snapshot, command="", **details):
 
 
 def plans(*arguments, **details):
-    answers = planned(*arguments, **details)
-    return [plan for answer in answers if not isinstance(answer, Decline) for plan in answer]
+    answers = (each for each in planned(*arguments, **details) if not isinstance(each, Decline))
+    return [plan for answer in answers for plan in answer if not isinstance(plan, Experiment)]
 
 
 def commands(plan):

@@ -1,0 +1,284 @@
+"""The changes that may meet a need, the likeliest and smallest first."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.packages.requirements import requirements_of, unmet
+from cudafix.core.search import releases
+from cudafix.core.search.index import Index, Release
+from cudafix.core.search.modules import Modules
+from cudafix.core.search.needs import Kind, Need
+from cudafix.core.search.tracebacks import Frame
+from cudafix.core.search.vouching import project_requirements, vouched_for
+
+_SETTLING = timedelta(days=30)  # a release is tested against what comes out soon after it
+_MOST_CALLERS = 3
+_MOST_SUSPECTS = 12
+_REQUESTED = re.compile(
+    r"(?:install (?:-[\w-]+ )*|requires? (?:the )?|environment: |found for |`)[`'\"]?"
+    r"([A-Za-z][\w-]*)(\[[\w,-]+\])?"
+)
+_WITHDRAWN = re.compile(r"deprecat|removed|no longer|renamed|instead", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    bounds: tuple[tuple[str, str], ...]  # each package with what follows its name: <=0.25.2
+    finding: str = ""  # it goes on from the need's description
+    is_nearest: bool = False  # no nearer release is worth trying
+
+    def __str__(self) -> str:
+        return ", ".join(name + bound for name, bound in self.bounds)
+
+
+def moving(release: Release, installed: Version, finding: str = "") -> Candidate:
+    """On the way back the resolver may go further, where other packages rule this release out."""
+    bound = f"{'<=' if release.version < installed else '=='}{release.version.public}"
+    return Candidate(((release.name, bound),), finding, bool(finding))
+
+
+Group = tuple[int, Sequence[Candidate]]  # with its rank; within one, the smallest change is first
+
+
+@dataclass(frozen=True)
+class Candidates:
+    need: Need
+    snapshot: Snapshot
+    modules: Modules
+    index: Index
+    held: Collection[str]
+    cwd: Path
+    # Whether a candidate that has been tried met the same error, or could not be resolved.
+    changed_nothing: Callable[[Candidate], bool]
+
+    def groups(self) -> Iterator[Group]:
+        """Each is worked out only when those before it have failed."""
+        need = self.need
+        if need.kind in (Kind.PACKAGE, Kind.UNNAMED):
+            yield 0, [*self._stated(), *self._missing()]
+            if need.kind is Kind.PACKAGE and not need.importer:
+                return
+            yield 0, list(self._importer_without_name())
+        elif need.kind is not Kind.ABI:
+            found = [*self._provider_with_name(), *self._importer_without_name()]
+            yield 0, [*found, *self._stated(), *self._missing()]
+        importers, provider = self._movable(self._callers), self._movable([need.provider])
+        suspects = self._movable([need.provider] if need.provider else self._suspects())
+        if need.kind is Kind.ABI:
+            yield from ((0, [each]) for each in self._caught_up(importers[:1]))
+            yield 1, list(self._stated())
+        yield 1, list(self._as_of_date(provider or suspects, self._callers[:1]))
+        yield 1, list(self._toward_provider(importers[:1]))
+        yield from ((1, [each]) for each in self._caught_up(importers[:1]))
+        for caller in self._callers:
+            related = self._movable([*suspects, *self._callers[:1], *self._required_by([caller])])
+            yield 2, list(self._as_of_date(related, [caller]))
+        yield from ((2, [each]) for each in self._caught_up(importers[1:]))
+        yield 3, list(self._as_of_date(self._movable(self._all_required()), self._callers))
+        is_withdrawn = need.provider or _WITHDRAWN.search(str(need.traceback))
+        own = importers[: 1 if len(self._callers) > 1 or need.at_import or is_withdrawn else 0]
+        for name in dict.fromkeys([*suspects[:_MOST_SUSPECTS], *own]):
+            yield from ((3, [each]) for each in self._stepping(name, newer=False))
+        for name in dict.fromkeys([*importers, *suspects[:_MOST_SUSPECTS]]):
+            yield from ((4, [each]) for each in self._stepping(name, newer=True))
+
+    @property
+    def _callers(self) -> list[str]:
+        """The innermost, and the one that the user's code called."""
+        names = [name for name, _ in self.need.callers]
+        is_callback = self.need.is_users and self.need.kind is not Kind.UNNAMED
+        return (
+            [] if is_callback else list(dict.fromkeys([*names[: _MOST_CALLERS - 1], *names[-1:]]))
+        )
+
+    def _movable(self, names: Sequence[str]) -> list[str]:
+        packages = self.snapshot.packages
+        return [each for each in dict.fromkeys(names) if each in packages and each not in self.held]
+
+    def _version(self, name: str) -> Version:
+        return self.snapshot.packages[name].version
+
+    def _date(self, name: str) -> datetime | None:
+        is_published = name in self.snapshot.packages and not self.snapshot.packages[name].source
+        return releases.date_of(self.index, name, self._version(name)) if is_published else None
+
+    def _steps(self, name: str, newer: bool) -> list[Release]:
+        return releases.steps_from(self.index, name, self._version(name), newer)
+
+    def _required_by(self, names: Sequence[str]) -> list[str]:
+        packages = (self.snapshot.packages[n] for n in names if n in self.snapshot.packages)
+        return [each.name for one in packages for each in requirements_of(self.snapshot, one)]
+
+    def _all_required(self) -> list[str]:
+        found = [*self._callers, self.need.provider, *self.need.mentioned]
+        for name in found:
+            if name not in self.held:
+                found += [each for each in self._required_by([name]) if each not in found]
+        return found
+
+    def _suspects(self) -> list[str]:
+        """For an error that names nothing. A framework's own errors are seldom its helpers'."""
+        callers = [each for each in self._callers if each not in self.held]
+        inner = self._callers[:-1]
+        mentioned = [name for name in self.need.mentioned if name not in self._callers[-1:]]
+        sources = " ".join(frame.source for frame in self.need.traceback.frames[-2:])
+        required = self._required_by(callers)
+        used = [name for name in required if name.replace("-", "_") in sources]
+        return [*inner, *mentioned, *used, *required]
+
+    def _stated(self) -> Iterator[Candidate]:
+        """By the message, or by the metadata of a package on the way to the error."""
+        for each in self.need.ranges:
+            if each.name not in self.held:
+                yield Candidate(((each.name, str(each.specifier)),), is_nearest=True)
+        involved = {self.need.provider, *(name for name, _ in self.need.callers)}
+        wanted = [
+            e for e in unmet(self.snapshot) if e.asker in involved and e.name not in self.held
+        ]
+        named = {*involved, *self.need.mentioned, canonicalize_name(self.need.module)}
+        for some in ([each for each in wanted if each.name in named], wanted):
+            if some:
+                bounds = {each.name: str(each.specifier) for each in some}
+                yield Candidate(tuple(bounds.items()), f". {some[0]}", is_nearest=True)
+
+    def _missing(self) -> Iterator[Candidate]:
+        need, snapshot = self.need, self.snapshot
+        messages = " ".join(error.message for error in need.traceback.errors)
+        is_asking = need.callers and re.search("install|not found|No package", messages)
+        requested = _REQUESTED.findall(messages)[:8] if is_asking else []
+        for word, extras in requested:
+            if extras and canonicalize_name(word) in snapshot.packages:
+                name = canonicalize_name(word)
+                yield Candidate(((name, f"{extras}=={self._version(name)}"),), is_nearest=True)
+        words = [need.module] if need.kind is Kind.PACKAGE else [word for word, _ in requested]
+        found = [each for word in words for each in vouched_for(word, snapshot, self.cwd)]
+        if need.kind is Kind.PACKAGE and not found:
+            listed = project_requirements(self.cwd).values()
+            found = [e for e in listed if e.name not in snapshot.packages and self._has_it(e.name)]
+        for each in found[:3]:
+            finding = f". The name {each.name} is from {each.by}"
+            yield Candidate(((each.name, each.bounds),), finding, is_nearest=True)
+            if each.bounds:
+                return  # the project's own choice comes before a smaller one
+
+    def _has_it(self, name: str) -> bool:
+        newest = releases.usable(self.index, name)[-1:]
+        return any(releases.provides(self.index, each, self.need) for each in newest)
+
+    def _provider_with_name(self) -> Iterator[Candidate]:
+        need = self.need
+        if not self._movable([need.provider]):
+            return
+
+        def provides(release: Release) -> bool:
+            return releases.provides(self.index, release, need)
+
+        installed = self.index.release(need.provider, self._version(need.provider))
+        if installed and installed.wheel and provides(installed):
+            return  # its sources mislead
+        for newer in (False, True):
+            steps = self._steps(need.provider, newer)
+            if (found := releases.first_where(steps, provides)) is not None:
+                lacking = steps[found - 1].version if found else self._version(need.provider)
+                changed = _series(steps[found].version if newer else lacking)
+                finding = f", which {need.provider} {'added' if newer else 'removed'} in {changed}"
+                yield moving(steps[found], self._version(need.provider), finding)
+                return
+
+    def _importer_without_name(self) -> Iterator[Candidate]:
+        need = self.need
+        if need.kind is Kind.UNNAMED or not self._movable([need.importer]):
+            return
+        name, frame = need.callers[0]
+        path, version = self.modules.path_of(frame), self._version(name)
+        installed = self.index.release(name, version)
+        lines = installed and installed.wheel and releases.source_lines(self.index, installed, path)
+        if not (use := _line_with(need.word, lines or [], frame)):
+            return
+
+        def is_free(release: Release) -> bool:
+            theirs = releases.source_lines(self.index, release, path)
+            return theirs is not None and not releases.has_use(theirs, use, need.word)
+
+        steps = self._steps(name, newer=not self._is_ahead_of_provider(name))
+        if (found := releases.first_where(steps, is_free)) is not None:
+            yield moving(steps[found], version, f", which {name} {steps[found].version} does not")
+
+    def _is_ahead_of_provider(self, name: str) -> bool:
+        own, providers = self._date(name), self._date(self.need.provider)
+        return bool(own and providers and own > providers + _SETTLING)
+
+    def _toward_provider(self, names: Sequence[str]) -> Iterator[Candidate]:
+        """An importer that is newer than what it uses goes back to that one's time."""
+        ranged = [each.name for each in self.need.ranges]
+        return self._as_of_date(names, [self.need.provider, *ranged], only_back=True)
+
+    def _caught_up(self, names: Sequence[str]) -> Iterator[Candidate]:
+        """The newest that fits, first within its major, where the user's code still works."""
+        for name in names:
+            version = self._version(name)
+            majors = {each.version.major for each in self._steps(name, newer=True)}
+            if version.major in majors and len(majors) > 1:
+                yield Candidate(((name, f">{version.public},<{version.major + 1}"),))
+            if majors:
+                yield Candidate(((name, f">{version.public}"),))
+
+    def _as_of_date(
+        self, names: Sequence[str], anchors: Sequence[str], only_back: bool = False
+    ) -> Iterator[Candidate]:
+        """All of `names` at once, as they were just after the oldest of `anchors` came out."""
+        dates = [date for date in map(self._date, anchors) if date]
+        if not dates:
+            return
+        self.index.prefetch(names)
+        bounds: list[tuple[str, str]] = []
+        for name in names:
+            then, own = releases.as_of(self.index, name, min(dates) + _SETTLING), self._date(name)
+            if then and own and own != min(dates):
+                is_back = then.version < Version(self._version(name).public)
+                is_stale = not only_back and own < min(dates) and len(names) == 1
+                if is_back or (is_stale and then.version > self._version(name)):
+                    bounds += moving(then, self._version(name)).bounds
+        if bounds:
+            yield Candidate(tuple(bounds))
+
+    def _stepping(self, name: str, newer: bool) -> Iterator[Candidate]:
+        """Ever further, and where the error changes, back between the last two."""
+        steps = [moving(each, self._version(name)) for each in self._steps(name, newer)]
+        low = 0
+        for high in releases.galloping(len(steps)):
+            yield steps[high]
+            if not self.changed_nothing(steps[high]):
+                while low < high:
+                    middle = (low + high) // 2
+                    yield steps[middle]
+                    same = self.changed_nothing(steps[middle])
+                    low, high = (middle + 1, high) if same else (low, middle)
+                return
+            low = high + 1
+
+
+def size_of(moves: Mapping[str, Version], snapshot: Snapshot) -> float:
+    """Mostly the number of packages. Everything else is compiled against NumPy's major."""
+    packages = snapshot.packages
+    majors = [
+        n for n, new in moves.items() if n in packages and packages[n].version.major != new.major
+    ]
+    return len(moves) + 0.1 * len(majors) + 3 * ("numpy" in majors)
+
+
+def _line_with(word: str, lines: Sequence[str], frame: Frame) -> str:
+    """A statement may go on for several lines."""
+    following = lines[frame.line - 1 :][:80]
+    return next((line for line in following if re.search(rf"\b{re.escape(word)}\b", line)), "")
+
+
+def _series(version: Version) -> str:
+    return f"{version.major}.{version.minor}"

@@ -1,0 +1,135 @@
+"""From bounds on a few packages to a whole change, made in a trial."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from packaging.version import Version
+
+from cudafix.core.frameworks.registry import stack_names
+from cudafix.core.model.experiment import TrialEnvironment
+from cudafix.core.model.fact import known
+from cudafix.core.model.snapshot import Package, Snapshot
+from cudafix.core.packages.files import recorded_files
+from cudafix.core.packages.installed import packages_in
+from cudafix.core.packages.requirements import after
+from cudafix.core.search.index import Index, Unreachable, Unreadable
+from cudafix.core.search.resolver import Moves, Resolver, Unresolvable
+
+_COPY_RECORDS = (
+    "import shutil, sys\n"
+    "from importlib.metadata import distribution\n"
+    "for name in sys.argv[2:]:\n"
+    "    folder = distribution(name)._path\n"
+    "    shutil.copytree(folder, f'{sys.argv[1]}/{folder.name}')"
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    bounds: Mapping[str, str]  # what was asked for
+    moves: Moves
+    # A dependency that is left out, and the installed package that has its files.
+    stand_ins: Mapping[str, str]
+
+    def __str__(self) -> str:
+        asked = [f"{name} {self.moves[name]}" for name in self.bounds if name in self.moves]
+        named = asked or [f"{name} {version}" for name, version in self.moves.items()]
+        return ", ".join(named[:3]) + f" and {len(named) - 3} more" * (len(named) > 3)
+
+    @property
+    def size(self) -> str:
+        return f"{len(self.moves)} package{'s' * (len(self.moves) != 1)}"
+
+    @property
+    def pins(self) -> tuple[str, ...]:
+        return tuple(f"{name}=={version}" for name, version in self.moves.items())
+
+
+def held_in(snapshot: Snapshot) -> frozenset[str]:
+    """The GPU stack, and whatever an index's release of the same name could not replace."""
+    target = known(snapshot.target)
+    ahead = (
+        set(takewhile(lambda f: f != target.install_folder, target.import_path)) if target else ()
+    )
+    own = (
+        each.name
+        for each in snapshot.packages.values()
+        if each.source or each.version.local or each.metadata_folder.parent in ahead
+    )
+    return stack_names(snapshot).union(own)
+
+
+class Changer:
+    def __init__(
+        self, snapshot: Snapshot, index: Index, trial: TrialEnvironment, cwd: Path, cache: Path
+    ) -> None:
+        self.held = held_in(snapshot)
+        self._snapshot = snapshot
+        self._index = index
+        self._trial = trial
+        self._resolver = Resolver(snapshot, trial.environ, cwd, cache, trial)
+        self._records = 0
+
+    def resolve(self, bounds: Mapping[str, str]) -> Change:
+        """Raises Unresolvable."""
+        snapshot, asked = self._snapshot, [name + bound for name, bound in bounds.items()]
+        # Another release of a compiled extension may be built for another torch.
+        built = {each.package for each in snapshot.extensions if each.links_torch}
+        held = self.held | (built - bounds.keys())
+        stand_ins: dict[str, str] = {}
+        while True:
+            try:
+                moves = self._resolver.resolve_keeping(snapshot, asked, {*held, *stand_ins})
+            except Unreachable as error:  # the index itself answered, so this is about one file
+                raise Unresolvable(str(error)) from error
+            if "torch" in moves:
+                raise Unresolvable("It would install torch, whose build must fit the GPU.")
+            added = (name for name in moves if name not in snapshot.packages)
+            taken = {name: other for name in added if (other := self._has_files(name, moves[name]))}
+            if not taken:
+                return Change(bounds, moves, stand_ins)
+            for name, other in taken.items():
+                if name in bounds or name.startswith("nvidia-"):
+                    raise Unresolvable(f"{name} would overwrite the files of {other}.")
+            stand_ins |= taken
+            present = {name: snapshot.packages[other].version for name, other in taken.items()}
+            snapshot = after(snapshot, present)
+
+    def make(self, change: Change | None, timeout: float) -> str:
+        """The trial then holds this change and no other. Returns why not, if it failed."""
+        self._trial.reset()
+        if change is None:
+            return ""
+        argv = self._resolver.command(self._trial.python, "--no-deps", *change.pins)
+        done = self._trial.run(argv, variables=self._resolver.variables, timeout=timeout)
+        return "" if done.status == 0 else "it could not be installed"
+
+    def snapshot_with(self, change: Change) -> Snapshot:
+        """While the trial holds the change. Its packages' records outlive it."""
+        self._records += 1
+        folder = self._trial.scratch / f"records-{self._records}"
+        self._trial.run((self._trial.python, "-I", "-c", _COPY_RECORDS, folder, *change.moves))
+        read: dict[str, Package | Version] = {each.name: each for each in packages_in(folder)}
+        return after(self._snapshot, {**change.moves, **read})
+
+    def _has_files(self, name: str, version: Version) -> str:
+        """The installed package that this one would overwrite: tensorflow-cpu for tensorflow."""
+        family = name.partition("-")[0]
+        rivals = [p for p in self._snapshot.packages.values() if p.name.partition("-")[0] == family]
+        release = self._index.release(name, version) if rivals else None
+        if not (release and release.wheel):
+            return ""
+        try:
+            with self._index.open(release) as archive:
+                files = {
+                    each for each in archive.namelist() if each.endswith(".py") or ".so" in each
+                }
+        except Unreadable:
+            return ""
+        for rival in rivals:
+            shared = files.intersection(row.name for row in recorded_files(rival.metadata_folder))
+            if 2 * len(shared) > len(files):
+                return rival.name
+        return ""

@@ -1,0 +1,69 @@
+"""A finding as the search sees it: the traceback behind it, and what that needs."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from cudafix.core.model.finding import Finding
+from cudafix.core.model.outcome import LogFile
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.packages.requirements import admits
+from cudafix.core.search.modules import Modules, main_modules
+from cudafix.core.search.needs import Kind, Need, find_need
+from cudafix.core.search.tracebacks import last_traceback
+from cudafix.core.system.reading import read_bytes
+
+_TAIL_BYTES = 1 << 20
+_OF_THE_MACHINE = re.compile(
+    "Connect|HTTP|Timeout|Permission|FileNotFound|FileExists|Directory|Memory|Interrupt|URL|SSL"
+)
+
+
+@dataclass(frozen=True)
+class Failure:
+    snapshot: Snapshot
+    modules: Modules
+    cwd: Path
+    need: Need | None = None  # None for a fault that was found with no traceback
+    suspects: tuple[str, ...] = ()  # then, the modules that should fail to import
+
+    @property
+    def is_searchable(self) -> bool:
+        """An error in the user's own code, or of files or the network, is no package's."""
+        if self.need is None:
+            return bool(self.suspects)
+        if self.need.kind is not Kind.UNNAMED or self.need.ranges or self.need.at_import:
+            return True
+        is_machines = _OF_THE_MACHINE.search(self.need.traceback.errors[0].kind)
+        return bool(self.need.callers) and not self.need.is_users and not is_machines
+
+
+def read_failure(
+    finding: Finding, logs: Sequence[LogFile], snapshot: Snapshot, cwd: Path
+) -> Failure | None:
+    """None where the environment is not at hand."""
+    if not snapshot.probed or snapshot.prefix is None:
+        return None
+    modules = Modules(snapshot)
+    if finding.evidence and finding.evidence[0].log < len(logs):
+        tail = read_bytes(logs[finding.evidence[0].log].path, _TAIL_BYTES, from_end=True)
+        if traceback := last_traceback(tail.decode(errors="replace")):
+            need = find_need(traceback, snapshot, modules, _known_range(finding, snapshot))
+            return Failure(snapshot, modules, cwd, need)
+    blamed = snapshot.packages.get(finding.details.get("package", ""))
+    suspects = main_modules(blamed) if blamed and finding.is_sure else ()
+    return Failure(snapshot, modules, cwd, suspects=tuple(suspects))
+
+
+def _known_range(finding: Finding, snapshot: Snapshot) -> list[Requirement]:
+    """The diagnosis knows more wordings of a range than `find_need` does, and some removals."""
+    package = snapshot.packages.get(finding.details.get("package", ""))
+    with contextlib.suppress(InvalidRequirement):
+        stated = Requirement(f"{package.name if package else ''} {finding.details.get('needed')}")
+        if package and not admits(stated.specifier, package.version):
+            return [stated]
+    return []
