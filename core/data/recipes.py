@@ -39,6 +39,7 @@ class Recipe(Row, frozen=True):
     import_name: str
     source: str
     requires: frozenset[str]
+    imports: tuple[str, ...] = ()  # what it depends on, besides torch
     modules: tuple[str, ...] = ()  # compiled ones, the main one first
     variables: Mapping[str, str] = {}  # without which the compiled part is left out
     install_compiles: bool = True  # false where a plain install takes a wheel or compiles later
@@ -108,6 +109,7 @@ class Bitsandbytes(Row, frozen=True):
 class _Table(Row, frozen=True):
     checked_on: str
     torch_components: frozenset[str]
+    with_kernels: tuple[str, ...]
     build_modules: Mapping[str, str]
     package: tuple[Recipe, ...]
     bitsandbytes: Bitsandbytes
@@ -130,6 +132,11 @@ def recipe_of_module(module: str) -> Recipe | None:
 def recipe_of_url(url: str) -> Recipe | None:
     path = url.lower().partition("#")[0].replace(".git", "").replace("@", "/") + "/"
     return next((each for each in recipes() if f"{each.repository.lower()}/" in path), None)
+
+
+def compiles_kernels(url: str) -> bool:
+    """For a repository of which no more is known than that."""
+    return any(f"/{name}" in url.lower() for name in _table().with_kernels)
 
 
 def torch_components() -> frozenset[str]:

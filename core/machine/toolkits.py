@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from cudafix.core import data
-from cudafix.core.machine.projects import conda_environments
+from cudafix.core.installers.managers.conda import conda_environments
 from cudafix.core.model.fact import Absent, Fact, Unknown
 from cudafix.core.model.snapshot import Target, Toolkit
 from cudafix.core.system.reading import (

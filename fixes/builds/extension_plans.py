@@ -7,7 +7,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from cudafix.core.data.recipes import Recipe, torch_components
-from cudafix.core.installers.steps import build_steps, cache_steps, wheel_steps
+from cudafix.core.installers.request import PackageRequest
+from cudafix.core.installers.steps import build_steps, cache_steps, install_steps, wheel_steps
 from cudafix.core.installers.tool import own_folder
 from cudafix.core.model.demands import Demands
 from cudafix.core.model.plan import Argv, Decline, Extent, Plan, Step, WriteFile
@@ -15,7 +16,7 @@ from cudafix.core.session.situation import Planned, Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
 from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.origins import Origin, given_origins, sdist_origin, tag_origin
-from cudafix.fixes.builds.releases import releases_with_wheel, wheel_names, wheel_tags
+from cudafix.fixes.builds.releases import releases_with_wheel, wheel_tags, wheel_urls
 from cudafix.fixes.builds.remedy import best_of
 from cudafix.fixes.builds.tool_steps import tool_step
 from cudafix.fixes.quick_checks import import_check
@@ -42,6 +43,14 @@ class Subject:
         return self.job.own_file(f"origins/{self.name}")
 
     @property
+    def dependencies(self) -> tuple[Step, ...]:
+        """Only for a new package: an installed one has them, and a replayed install adds them."""
+        if self.situation.finding.cause != "module-missing" or not self.recipe:
+            return ()
+        lacking = (n for n in self.recipe.imports if n not in self.situation.snapshot.packages)
+        return install_steps(self.situation, PackageRequest(tuple(lacking), dependencies=True))
+
+    @property
     def checks(self) -> tuple[Step, ...]:
         """A module inside a package may be a library for torch to load, and not importable."""
         main = self.recipe.modules[:1] if self.recipe else ()
@@ -50,15 +59,14 @@ class Subject:
 
 def prebuilt_plan(subject: Subject, release: Version) -> Iterator[Plan]:
     situation, recipe = subject.situation, subject.recipe
-    names = wheel_names(situation.snapshot, recipe, release) if recipe else []
-    if not (recipe and names):
+    urls = wheel_urls(situation.snapshot, recipe, release, situation.sources) if recipe else []
+    if not (recipe and urls):
         return
-    page = f"{situation.sources.code_host.rstrip('/')}/{recipe.repository}/releases/download"
     folder = own_folder(situation, "wheels", subject.name)
     # The page's name has a local version that the wheel's own metadata lacks.
     wheel = folder / f"{recipe.import_name}-{release}-{wheel_tags(situation.snapshot)}.whl"
-    urls = [f"{page}/v{release}/{name}" for name in names]
-    download = tool_step(f"Download {names[0]}", folder, "download", wheel, *urls, fresh=True)
+    title = f"Download {urls[0].rpartition('/')[2]}"
+    download = tool_step(title, folder, "download", wheel, *urls, fresh=True)
     listed = release in releases_with_wheel(situation.snapshot, recipe)
     cautions = [] if listed else ["Whether this release has such a wheel is known only by asking."]
     installed = situation.snapshot.packages.get(subject.name)
@@ -72,6 +80,7 @@ def prebuilt_plan(subject: Subject, release: Version) -> Iterator[Plan]:
             download,
             *cache_steps(situation, subject.name),
             *wheel_steps(situation, subject.name, folder, version=str(release), dependencies=moves),
+            *subject.dependencies,
             *subject.checks,
         ),
         Extent.WHEEL,
@@ -153,6 +162,7 @@ def _source_plan(
             *cache_steps(situation, name),
             *wheel_build(situation, name, origin, variables, options),
             *_remember(subject, origin),
+            *subject.dependencies,
             *subject.checks,
         ),
         extent,

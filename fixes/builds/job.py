@@ -12,6 +12,7 @@ from cudafix.core.data.recipes import Recipe, recipe_named, recipe_of_url
 from cudafix.core.installers.arguments import parse_wanted
 from cudafix.core.installers.tool import own_folder
 from cudafix.core.machine.builds.direct import direct_demands
+from cudafix.core.machine.builds.dockerfile import logged_dockerfile
 from cudafix.core.machine.builds.project import Project
 from cudafix.core.machine.command import read_command
 from cudafix.core.model.command import InstallCommand, Wanted
@@ -20,6 +21,7 @@ from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Detail
 from cudafix.core.model.snapshot import Snapshot, Torch
 from cudafix.core.session.situation import Situation
+from cudafix.core.system.reading import read_text
 from cudafix.fixes.packages.implied import stated_version, with_implied_facts
 
 CUDA_CAUSES = frozenset(
@@ -30,6 +32,7 @@ CUDA_CAUSES = frozenset(
 REINSTALLING = frozenset({"--force-reinstall", "--reinstall", "-I", "--ignore-installed"})
 UPGRADING = frozenset({"-U", "--upgrade"})
 _STATE_TORCHS_CUDA = ("toolkit-torch-mismatch", "bnb-binary-missing")
+_LOG_BYTES = 16 << 20
 _STANDARDS = {str(year): year for year in (14, 17, 20, 23)}
 _TORCH_SEES_NO_TOOLKIT = "CUDA_HOME environment variable is not set"
 
@@ -41,6 +44,7 @@ class Part:
     wanted: Wanted
     recipe: Recipe | None = None
     project: Project | None = None
+    presumed: Demands = Demands()  # of a source that cannot be read
 
     @property
     def name(self) -> str:
@@ -53,7 +57,7 @@ class Part:
 
     @property
     def demands(self) -> Demands:
-        demands = self.project.demands if self.project else Demands()
+        demands = self.project.demands if self.project else self.presumed
         if self.recipe and (self.recipe.install_compiles or not self.from_index):
             return demands | self.recipe.demands
         return demands
@@ -114,6 +118,12 @@ def job_of_command(situation: Situation) -> Job:
         demands |= _demands_here(part, situation.snapshot)
     job = Job(situation, demands, install, parts)
     return replace(job, demands=demands | _shown_by_failure(job))
+
+
+def logged_image_build(situation: Situation) -> str:
+    """The Dockerfile as the log repeats it. Empty for a failure outside an image's build."""
+    texts = (read_text(log.path, _LOG_BYTES) for log in situation.logs)
+    return logged_dockerfile("\n".join((*texts, situation.finding.context)))
 
 
 def with_logged_torch(situation: Situation) -> Situation:

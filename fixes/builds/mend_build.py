@@ -8,7 +8,7 @@ from cudafix.core.model.plan import ChangeCommand, Decline, EditVariables, Exten
 from cudafix.core.model.variables import Action
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
-from cudafix.fixes.builds.job import CUDA_CAUSES, Job, job_of_command
+from cudafix.fixes.builds.job import CUDA_CAUSES, Job, job_of_command, logged_image_build
 from cudafix.fixes.builds.remedy import Remedy
 
 BUILD_CAUSES = CUDA_CAUSES | frozenset(
@@ -61,7 +61,7 @@ def _extent(environment: BuildEnvironment) -> Extent:
 
 def _is_about_build(job: Job) -> bool:
     """Some of the causes also strike where nothing is being built."""
-    if job.snapshot.host.system != "Linux":
+    if job.snapshot.host.system != "Linux" or logged_image_build(job.situation):
         return False
     if job.cause == "link-library-missing":
         library = job.detail("library")

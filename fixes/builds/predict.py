@@ -35,7 +35,10 @@ def predict_build(
     snapshot: Snapshot, command: Argv, cwd: Path, cache: Path, sources: Sources
 ) -> Prediction:
     situation = Situation(Finding("", ""), snapshot, cache, cwd, tuple(command), sources=sources)
-    job = job_of_command(situation)
+    return predict_job(job_of_command(situation))
+
+
+def predict_job(job: Job) -> Prediction:
     if job.install is None:
         return _without_installer(job)
     compiled = [part for part in job.parts if part.demands.torch or part.demands.cuda]
@@ -49,7 +52,7 @@ def predict_build(
 
 
 def _without_installer(job: Job) -> Prediction:
-    if not job.demands.programs:
+    if not (job.demands.programs or job.demands.cuda):
         return Prediction(notes=("This command shows no build to predict.",))
     what = "an extension at first use" if job.demands.torch else "CUDA code with CMake"
     return _of_compiling(job, (f"It compiles {what}.",))

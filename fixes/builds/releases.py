@@ -7,6 +7,7 @@ from cudafix.core import data
 from cudafix.core.data.recipes import Recipe
 from cudafix.core.model.command import Wanted
 from cudafix.core.model.fact import known
+from cudafix.core.model.request import Sources
 from cudafix.core.model.snapshot import Snapshot
 
 _NEWEST_BEFORE_BLACKWELL = 90
@@ -95,6 +96,11 @@ def wheel_names(snapshot: Snapshot, recipe: Recipe, release: Version) -> list[st
         f"{recipe.import_name}-{release}+cu{digits}{stack}-{tags}.whl"
         for digits in (str(cuda.major), *_OLDER_CUDA_TAGS.get(cuda.major, ()))
     ]
+
+
+def wheel_urls(snapshot: Snapshot, recipe: Recipe, release: Version, sources: Sources) -> list[str]:
+    page = f"{sources.code_host.rstrip('/')}/{recipe.repository}/releases/download/v{release}"
+    return [f"{page}/{name}" for name in wheel_names(snapshot, recipe, release)]
 
 
 def wheel_tags(snapshot: Snapshot) -> str:

@@ -217,3 +217,10 @@ def test_llama_cpp_is_built_with_cuda_and_the_users_other_options():
     options = step_titled(plan, "Build llama").variables["CMAKE_ARGS"].split()
     assert options[:3] == ["-DA=1", "-DGGML_CUDA=on", "-DCMAKE_CUDA_ARCHITECTURES=90"]
     assert not plans("torch-cpu-only", snapshot)
+
+
+def test_a_missing_extension_comes_as_a_wheel_or_a_build_with_what_it_imports():
+    planned = plans("module-missing", builder(**CUDA_12), package="flash-attn")
+    assert [plan.id for plan in planned[:2]] == ["install-prebuilt-wheel", "rebuild-extension"]
+    assert all("einops" in commands(plan) for plan in planned)
+    assert not plans("module-missing", builder(torch="2.13.0+cpu"), package="flash-attn")

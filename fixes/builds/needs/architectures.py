@@ -38,13 +38,12 @@ def arch_choice(job: Job, cuda: Version | None) -> ArchChoice:
     gpus, value = job.snapshot.hardware.capabilities, job.variables.get(_VARIABLE, "")
     if too_old := _gpu_too_old(job, gpus):
         return ArchChoice(too_old)
-    listed = tuple(arch for arch in _numbers(value) if not compilable or arch in compilable)
-    usable = tuple(a for a in gpus or listed if a >= job.demands.capability_min)
+    usable = _usable(job, cuda)
     archs = usable or (_WITH_NO_GPU,)
     problem = _problem(job, value, compilable)
     if not problem and not _must_be_stated(job, value, archs):
         return ArchChoice(NOTHING, archs)
-    stated = ";".join(map(data.dotted, archs)) + ("" if usable else "+PTX")
+    stated = arch_list(job, cuda)
     remedy = Remedy(
         "set-arch-list",
         f"Build for compute capability {stated.replace(';', ' and ')}",
@@ -53,6 +52,18 @@ def arch_choice(job: Job, cuda: Version | None) -> ArchChoice:
         cautions=tuple(_cautions(job, usable)),
     )
     return ArchChoice(remedy, archs)
+
+
+def arch_list(job: Job, cuda: Version | None) -> str:
+    return ";".join(map(data.dotted, _usable(job, cuda))) or f"{data.dotted(_WITH_NO_GPU)}+PTX"
+
+
+def _usable(job: Job, cuda: Version | None) -> tuple[int, ...]:
+    """The real GPUs, or else those of the user's list that this nvcc accepts."""
+    release = data.cuda_release(cuda) if cuda else None
+    listed = (arch for arch in listed_archs(job) if not release or arch in release.archs)
+    wanted = job.snapshot.hardware.capabilities or listed
+    return tuple(arch for arch in wanted if arch >= job.demands.capability_min)
 
 
 def listed_archs(job: Job) -> tuple[int, ...]:
