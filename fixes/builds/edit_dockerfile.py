@@ -5,7 +5,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from cudafix.core.installers.arguments import option
-from cudafix.core.machine.builds.dockerfile import read_stages
+from cudafix.core.machine.builds.dockerfile import UNNAMED_IMAGE, read_stages
 from cudafix.core.model.demands import Demands
 from cudafix.core.model.fact import known
 from cudafix.core.session.situation import Planned, Planner, Situation
@@ -22,14 +22,15 @@ def plan(situation: Situation) -> Planned:
     situation = with_logged_torch(situation)
     failed = read_stages(logged)[-1]
     command = failed.instructions[-1].value.split()
+    needs_install = situation.finding.cause == "driver-missing"  # else it wants a real GPU
     named = option(situation.command, "-f", "--file")
     paths = (situation.cwd / name for name in (named, "Dockerfile", "Containerfile") if name)
     drafts = [Draft(path, True) for path in paths if path.is_file()]
     for draft in (*drafts, Draft(situation.cwd / "Dockerfile", True, logged=logged)):
         reading = Reading(draft, situation).read()
-        for step in reversed(reading.installs):
+        for step in reversed([s for s in reading.installs if s.job or not needs_install]):
             image = step.stack.image.name.removeprefix("docker.io/")
-            if failed.image.name in (image, "IMAGE") and step.run.split() == command:
+            if failed.image.name in (image, UNNAMED_IMAGE) and step.run.split() == command:
                 return list(filter(None, [plan_edit(reading, _as_logged(step, situation))]))
     return ()
 

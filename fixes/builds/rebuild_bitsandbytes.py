@@ -8,7 +8,7 @@ from msgspec import structs
 from packaging.version import Version
 
 from cudafix.core import data
-from cudafix.core.data.recipes import BitsandbytesBuild, bitsandbytes, bitsandbytes_repository
+from cudafix.core.data.recipes import BitsandbytesBuild, bitsandbytes
 from cudafix.core.frameworks.bitsandbytes import NAME, OVERRIDE, binary_for, nearest_release
 from cudafix.core.installers.request import PackageRequest
 from cudafix.core.installers.steps import install_steps
@@ -45,7 +45,7 @@ def plan_rebuild(situation: Situation) -> Planned:
         return best_of(*(_plan(job, origin, cuda, Extent.SETTING) for origin in origins))
     if release is None:
         return Decline(f"No known release of {NAME} builds with CUDA {cuda}: give --source.")
-    origin = tag_origin(job, NAME, bitsandbytes_repository(), tag, release)
+    origin = tag_origin(job, NAME, bitsandbytes().repository, tag, release)
     return _plan(job, origin, cuda, Extent.BUILD)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cudafix.core import data
+from cudafix.core.frameworks.fit import has_other_vendor
 from cudafix.core.installers.steps import folder_steps
 from cudafix.core.installers.tool import own_folder
 from cudafix.core.loader import names
@@ -57,7 +58,7 @@ class _Wheel:
 def plan(situation: Situation) -> Planned:
     survey = situation.libraries
     missing = missing_libraries(survey, situation.finding)
-    if missing is None:
+    if missing is None or has_other_vendor(situation.snapshot):
         return []
     major = missing.cuda_major
     if major and not missing.by_torch and not driver_runs(situation.snapshot, major):

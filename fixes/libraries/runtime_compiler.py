@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from cudafix.core import data
+from cudafix.core.frameworks.fit import has_other_vendor
 from cudafix.core.frameworks.registry import installed_build
 from cudafix.core.installers.steps import folder_steps
 from cudafix.core.installers.tool import own_folder
@@ -40,7 +41,7 @@ class _Source:
 def plan(situation: Situation) -> Planned:
     snapshot = situation.snapshot
     user = _user(situation)
-    if not user or not snapshot.probed:
+    if not user or not snapshot.probed or has_other_vendor(snapshot):
         return ()
     releases = _releases(situation, user)
     if not releases:

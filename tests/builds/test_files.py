@@ -10,6 +10,7 @@ from lab.machines import machine, situation
 from lab.sources import tinyext
 
 from cudafix.core.machine.assumed import snapshot_from_log
+from cudafix.core.machine.builds.dockerfile import logged_dockerfile
 from cudafix.core.model.finding import LoggedStack
 from cudafix.core.model.outcome import LogFile
 from cudafix.core.model.plan import WriteFile
@@ -172,6 +173,7 @@ def test_the_log_of_a_build_leads_to_its_dockerfile(tmp_path, log):
         cwd=tmp_path,
         logs=(LogFile("build.log", tmp_path / "build.log"),),
     )
+    assert logged_dockerfile(log) and not logged_dockerfile(f"{log}#9 exporting to image\n")
     assert not mend_build.plan_mending(given)
     (tmp_path / "Dockerfile").write_text(DEVEL + FLASH)  # of another image
     (advice,) = edit_dockerfile.plan(given)
@@ -179,6 +181,13 @@ def test_the_log_of_a_build_leads_to_its_dockerfile(tmp_path, log):
     (tmp_path / "Dockerfile").write_text(RUNTIME + "COPY . .\n" + FLASH)
     (edit,) = edit_dockerfile.plan(given)
     assert isinstance(edit.steps[0], WriteFile) and "devel\nCOPY" in edit.steps[0].content
+
+
+def test_a_log_that_has_lost_its_from_line_gets_an_image_for_torchs_cuda():
+    end = f'failed to solve: process "/bin/sh -c {FLASH[4:-1]}" did not complete successfully'
+    given = situation("nvcc-missing", snapshot_from_log(LoggedStack(torch="2.8.0+cu128")))
+    (advice,) = edit_dockerfile.plan(replace(given, finding=replace(given.finding, context=end)))
+    assert advice.steps[0].text == "FROM nvidia/cuda:12.8.0-devel-ubuntu22.04"
 
 
 def test_the_command_shows_the_line_and_the_diff_and_changes_nothing(tmp_path, capsys):

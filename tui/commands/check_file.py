@@ -41,8 +41,8 @@ def check_file(options: Namespace) -> int:
     files = list(dict.fromkeys(fault.place.path for fault in reading.faults))
     problems = []
     for fault in reading.faults:
-        place = fault.place
-        evidence = Evidence(place.first, redact(draft.line(place)), log=files.index(place.path))
+        number, line = draft.line(fault.place, fault.finding.details.get("package", ""))
+        evidence = Evidence(number, redact(line), log=files.index(fault.place.path))
         finding = replace(
             fault.finding, evidence=(evidence,), confirmation=Confirmation.NOT_CHECKED
         )

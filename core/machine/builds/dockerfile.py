@@ -19,8 +19,11 @@ _LOGGED = re.compile(
     re.MULTILINE,
 )
 _FAILED = re.compile(
-    r"""(?:process "|command '|at STEP "RUN )(?:/bin/(?:ba)?sh -c )?([^\n]{1,40})"""
+    r"""(?:process "/bin/(?:ba)?sh -c |The command '/bin/(?:ba)?sh -c |at STEP "RUN )(.{1,4000}?)"""
+    r"""["'](?: did not complete| returned a non-zero|: )"""
 )
+_BUILT = re.compile(r"exporting to image|Successfully built [0-9a-f]{12}$|^COMMIT", re.MULTILINE)
+UNNAMED_IMAGE = "IMAGE"
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,23 @@ def read_stages(text: str) -> list[Stage]:
 
 
 def logged_dockerfile(log: str) -> str:
-    """As much of the failing stage as a build's log repeats. Empty for any other log."""
+    """As much of the failing stage as a build's log repeats. Empty where no build failed."""
     steps = list(_LOGGED.finditer(log))
-    failed = [step for step in steps if step["text"].startswith("RUN")]
-    if not failed:
+    runs = [step for step in steps if step["text"].startswith("RUN")]
+    stated = "".join(_FAILED.findall(log)[-1:]).replace('\\"', '"')
+    last = next((run for run in reversed(runs) if stated[:25] in run["text"]), None)
+    if last and not stated and _BUILT.search(log, last.end()):
         return ""
-    stated = _FAILED.findall(log)
-    last = next((s for s in failed[::-1] if stated and stated[-1][:25] in s["text"]), failed[-1])
-    own = {int(s["n"] or s["step"]): s["text"] for s in steps if s["stage"] == last["stage"]}
-    lines = [own[n] for n in sorted(own) if n <= int(last["n"] or last["step"])]
-    bases = [step["text"] for step in steps if step["text"].startswith("FROM")]
-    if not any(line.startswith("FROM") for line in lines):
-        lines.insert(0, bases[0] if len(set(bases)) == 1 else "FROM IMAGE")
+    if last:
+        own = {int(s["n"] or s["step"]): s["text"] for s in steps if s["stage"] == last["stage"]}
+        lines = [own[n] for n in sorted(own) if n <= int(last["n"] or last["step"])]
+    elif stated:
+        lines = [f"RUN {stated}"]
+    else:
+        return ""
+    if not lines[0].startswith("FROM"):
+        bases = {step["text"] for step in steps if step["text"].startswith("FROM")}
+        lines.insert(0, bases.pop() if len(bases) == 1 else f"FROM {UNNAMED_IMAGE}")
     text = "".join(f"{line}\n" for line in lines)
     return re.sub(r"docker\.io/(library/)?|@sha256:\w*", "", text)
 

@@ -21,8 +21,11 @@ class Draft:
     def text(self, path: Path) -> str:
         return self.texts.get(path) or (path == self.main and self.logged) or exact_text(path)
 
-    def line(self, place: Place) -> str:
-        return "".join(self.text(place.path).split("\n")[place.first - 1 : place.first]).strip()
+    def line(self, place: Place, word: str) -> tuple[int, str]:
+        """The first of those lines that has `word`, or else the first, with its number."""
+        lines = self.text(place.path).split("\n")[place.first - 1 : place.last] or [""]
+        at = next((n for n, line in enumerate(lines) if word in line.partition("#")[0]), 0)
+        return place.first + at, lines[at].strip()
 
     def substituted(self, place: Place, pattern: str, new: str) -> "Draft":
         """The first match in those lines, outside comments. `new` may hold \\g<0>."""

@@ -11,6 +11,8 @@ from cudafix.core.frameworks.registry import install_line
 from cudafix.core.frameworks.solution import Needs
 from cudafix.core.frameworks.solver import solve, why_unsolvable
 from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.machine.builds.dockerfile import UNNAMED_IMAGE
+from cudafix.core.machine.builds.images import read_image
 from cudafix.core.machine.builds.pins import Pin
 from cudafix.core.model.demands import Demands
 from cudafix.core.model.fact import Absent, known
@@ -26,6 +28,7 @@ _Edits = Iterator[tuple[str, Draft]]
 
 _MOST_EDITS = 8
 _INSTALL = r"(?:\w+=\S+ +)*((?:\S*python\S* +-m +)?(?:uv +)?\S*pip\S* +install)\b"
+_USUAL_DEVEL_IMAGE = "nvidia/cuda:12.4.1-devel-ubuntu22.04"
 _SOME_JOBS = 4
 _NOTHING_MORE = Needs()
 
@@ -54,9 +57,12 @@ def plan_edit(reading: Reading, first: Fault | None = None) -> Plan | None:
     cautions = [f"This remains after the edit: {fault.finding.title}." for fault in faults]
     if draft.is_dockerfile and not reading.situation.snapshot.hardware.capabilities:
         cautions += ["Give --gpu to build for the real GPU."] * any("ARCH" in t for t in done)
+    title = done[0][0].upper() + done[0][1:]
+    if done[1:]:
+        title = f"{title}, and fix what would fail next" if first else f"Edit {draft.main.name}"
     return Plan(
         "edit-dockerfile" if draft.is_dockerfile else "edit-requirements",
-        "; ".join([done[0][0].upper() + done[0][1:], *done[1:]]),
+        title,
         tuple(draft.steps()),
         Extent.SETTING,
         cautions=tuple(cautions),
@@ -77,6 +83,15 @@ def _image_for_build(draft: Draft, fault: Fault) -> _Edits:
     fitting = toolchain.choose_toolkit(fault.stack.snapshot, demands.cuda_min, demands.same_minor)
     if fitting and not fault.stack.image.torch:
         yield from _image(draft, fault, fault.stack.image.for_cuda(fitting.version))
+
+
+def _any_devel_image(draft: Draft, fault: Fault) -> _Edits:
+    """Where the log has lost its FROM line."""
+    fitting = fault.stack.snapshot.torch_cuda
+    if fitting and fault.stack.image.name == UNNAMED_IMAGE:
+        name = read_image(_USUAL_DEVEL_IMAGE).for_cuda(fitting)
+        for _, edited in _image(draft, fault, name):
+            yield f"start from a -devel image of torch's CUDA {fitting}, such as this one", edited
 
 
 def _image_for_driver(draft: Draft, fault: Fault) -> _Edits:
@@ -219,11 +234,11 @@ def _without_isolation(draft: Draft, fault: Fault) -> _Edits:
 
 
 EDITS: dict[str, tuple[Callable[[Draft, Fault], _Edits], ...]] = {
-    "nvcc-missing": (_devel_image, _prebuilt_wheel),
-    "cuda-headers-missing": (_devel_image,),
+    "nvcc-missing": (_devel_image, _any_devel_image, _prebuilt_wheel),
+    "cuda-headers-missing": (_devel_image, _any_devel_image),
     "host-compiler-missing": (_devel_image,),
     "link-library-missing": (_devel_image,),
-    "toolkit-torch-mismatch": (_solved, _image_for_build),
+    "toolkit-torch-mismatch": (_solved, _image_for_build, _any_devel_image),
     "toolkit-too-old": (_architectures, _image_for_build),
     "toolkit-too-new": (_architectures, _image_for_build),
     "arch-list-invalid": (_architectures,),

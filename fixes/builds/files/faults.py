@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from cudafix.core.data.recipes import compiles_kernels, recipe_named, recipe_of_url
 from cudafix.core.diagnosis.causes import make_finding
+from cudafix.core.frameworks.registry import framework_of
 from cudafix.core.installers.arguments import options, parse_wanted
 from cudafix.core.installers.requirement_files import read_lines
 from cudafix.core.machine.builds.dockerfile import Instruction, Stage, read_stages
@@ -65,7 +66,10 @@ class Reading:
                 self._stage(stage, runs=stage is stages[-1])
         else:
             self._requirements()
-        self.faults = list({(f.place, f.finding.title): f for f in self.faults}.values())
+        distinct = {(fault.place, fault.finding.title): fault for fault in self.faults}.values()
+        self.faults = sorted(
+            distinct, key=lambda f: (f.place.path != self.draft.main, f.place.first)
+        )
         return self
 
     def _empty(self, image: Image, machine: str = "") -> PinnedStack:
@@ -78,6 +82,8 @@ class Reading:
         pins = self._pins(empty, [], [], [self.draft.main])
         self.stack = stack = replace(empty, torch_is_sure=True).after(pins)
         self.faults += _pin_faults(stack, None)
+        if "torch" not in stack.versions and not any(map(framework_of, stack.pins)):
+            self.notes.append("It names no GPU framework, so little can be checked.")
         for recipe in filter(None, (recipe_named(pin.wanted.name) for pin in pins)):
             if recipe.install_compiles and recipe.newest:
                 self.notes.append(

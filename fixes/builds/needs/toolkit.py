@@ -10,6 +10,7 @@ from packaging.version import Version
 from cudafix.core import data
 from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.frameworks import toolchain
+from cudafix.core.frameworks.fit import has_other_vendor
 from cudafix.core.model.fact import Absent, Unknown, known
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Gpu, Snapshot, Toolkit
@@ -182,6 +183,8 @@ def _edits(job: Job, home: Path) -> tuple[VariableEdit, ...]:
 def _downloaded(job: Job) -> OwnToolkit | str:
     """Or the reason why there is none to download."""
     demands, wanted = job.demands, _stack(job).torch_cuda
+    if has_other_vendor(job.snapshot):
+        return "This torch is not for NVIDIA's GPUs, so a CUDA toolkit would not help."
     if not (wanted or job.snapshot.probed):
         return "The toolkit must match torch's CUDA, which the log does not state."
     if release := toolchain.choose_toolkit(_stack(job), demands.cuda_min, demands.same_minor):
