@@ -3,9 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
-from packaging.utils import canonicalize_name
-
-from cudafix.core.data.recipes import recipe_named
+from cudafix.core.frameworks.registry import framework_of
 from cudafix.core.installers.tool import python_of, tool_for
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Detail
@@ -40,11 +38,19 @@ def pip(situation: Situation, title: str, action: str, *arguments: str) -> Manua
     return Manual(title, (python_of(situation.snapshot), "-m", "pip", action, *arguments))
 
 
-def package_at_fault(situation: Situation) -> str:
-    """The log's word only selects among packages that we know. PACKAGE stands for any other."""
-    name = canonicalize_name(situation.finding.details.get("package", ""))
-    package = situation.snapshot.packages.get(name) or recipe_named(name)
-    return package.name if package else "PACKAGE"
+def framework_at_fault(situation: Situation) -> str:
+    """The one in the log, or else an installed torch. Advice must name no other."""
+    named = situation.finding.details.get("framework", "")
+    if framework_of(named) or named == "paddle":
+        return named
+    return "torch" if known(situation.snapshot.torch) else ""
+
+
+def scheduler_of(situation: Situation) -> str:
+    named = situation.finding.details.get("scheduler", "")
+    if named in ("slurm", "pbs", "lsf", "kubernetes"):
+        return named
+    return "slurm" if known(situation.snapshot.host.slurm) else ""
 
 
 def number(situation: Situation, detail: Detail) -> int | None:

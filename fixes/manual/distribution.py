@@ -1,5 +1,6 @@
 """How software is installed on this machine's distribution, and who may do it."""
 
+import shlex
 from collections.abc import Mapping
 from functools import cache
 
@@ -55,12 +56,18 @@ def install(host: Host, what: str, packages: Mapping[str, str]) -> tuple[Manual,
 
 def conda_install(snapshot: Snapshot, title: str, *packages: str) -> Manual | None:
     """The way with no root, for a target that is a conda environment."""
+    command = conda_command(snapshot)
+    return Manual(title, (*shlex.split(command), *packages)) if command else None
+
+
+def conda_command(snapshot: Snapshot) -> str:
+    """It installs from conda-forge into the target. Empty where that is no conda environment."""
     target = known(snapshot.target)
     if target is None or target.kind not in (EnvironmentKind.CONDA, EnvironmentKind.CONDA_BASE):
-        return None
+        return ""
     program = next((name for name in ("mamba", "micromamba") if name in snapshot.tools), "conda")
     place = ("--prefix", str(target.prefix), "--channel", "conda-forge")
-    return Manual(title, (program, "install", *place, *packages))
+    return shlex.join((program, "install", *place))
 
 
 def where_it_must_be_done(host: Host) -> str:

@@ -12,12 +12,14 @@ from cudafix.core.data.distributions import distribution_of, is_well_known
 from cudafix.core.data.recipes import recipe_named
 from cudafix.core.data.removals import breaking_changes
 from cudafix.core.frameworks.registry import framework_of
-from cudafix.core.installers.tool import python_of
+from cudafix.core.installers.tool import python_of, uses_uv
 from cudafix.core.model.fact import known
-from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.model.units import human_size
 from cudafix.core.session.situation import Situation
 from cudafix.fixes.manual import requirements
+from cudafix.fixes.manual.advice import framework_at_fault, scheduler_of
+from cudafix.fixes.manual.distribution import conda_command
 from cudafix.fixes.manual.remedy import own_remedy
 
 _VERSION = r"\d{1,12}(?:\.\d{1,6}){0,3}(?:(?:a|b|rc|\.post|\.dev)\d{1,8})?"
@@ -26,6 +28,7 @@ _NAME = re.compile(r"\w[\w.+/-]{0,80}", re.ASCII)
 _CLUSTER_MODULE = re.compile(
     r"""["'](cuda|cudnn|nccl|gcc|python|pytorch|openmpi|(?:ana|mini)conda3?|miniforge3?)\b""", re.I
 )
+_GPU_MODULE = re.compile("cuda|cudnn|nccl", re.IGNORECASE)
 _INSTALLERS = {
     "uv": r"\buv (?:pip|sync|add|lock|run)|No solution found when|/uv/|╰─▶|error: Distribution `",
     "pixi": r"\bpixi\b",
@@ -59,10 +62,11 @@ def facts_of(situation: Situation) -> Facts:
     details = {str(name): text for name, text in finding.details.items()}
     details["named"] = details.get("package", "")
     details["importer_named"] = details.get("importer", "")
-    trusted = _of_machine(situation) | _of_packages(situation) | _of_log(finding, snapshot)
+    trusted = _of_machine(situation) | _of_packages(situation) | _of_log(situation)
     prose = trusted | {"remedy": own_remedy(finding)}
     line = finding.evidence[0].text if finding.evidence else ""
     text = {"line": line, "log": f"{finding.context} {line}"}
+    text["log_or_packages"] = " ".join([text["log"], *snapshot.packages])
     return Facts(trusted, prose, prose | text).with_values(details)
 
 
@@ -79,11 +83,14 @@ def _of_machine(situation: Situation) -> dict[str, str]:
     host, target, torch = snapshot.host, known(snapshot.target), known(snapshot.torch)
     python, slurm = known(target.version) if target else None, known(host.slurm)
     capabilities = snapshot.hardware.capabilities
+    spaces = filter(None, (known(host.temporary_space), known(host.cache_space)))
+    modules = snapshot.variables.get("LOADEDMODULES", "").split(":")
     return {
         "probed": "yes" if snapshot.probed else "",
         "command": shlex.join(situation.command),
         "python": shlex.quote(python_of(snapshot)),
         "python_version": f"{python.major}.{python.minor}" if python else "",
+        "conda": conda_command(snapshot),
         "settled_python": str(data.torch_releases()[-1].pythons[1]),
         "system": host.system,
         "processor": host.machine,
@@ -91,6 +98,9 @@ def _of_machine(situation: Situation) -> dict[str, str]:
         "container": known(host.container) or "",
         "glibc": str(known(host.glibc) or ""),
         "job": slurm.job_id if slurm else "",
+        "room": " ".join(f"{each.folder} has {human_size(each.free)} free." for each in spaces),
+        "cuda_modules": " ".join(name for name in modules if _GPU_MODULE.match(name)),
+        "skip_switches": " ".join(n for n in snapshot.variables if n.endswith("SKIP_CUDA_BUILD")),
         "interface": next(iter(host.interfaces), ""),
         "variables": " ".join(snapshot.variables),
         "torch": str(torch.version) if torch else "",
@@ -110,21 +120,21 @@ def _of_packages(situation: Situation) -> dict[str, str]:
     return {
         "package": package,
         "importer": distribution_of(importer) or known_package(importer, snapshot),
+        "provider": distribution_of(details.get("module", "")),
         "change": change if change and any(c.change == change for c in breaking_changes()) else "",
         **requirements.facts(situation, package),
     }
 
 
-def _of_log(finding: Finding, snapshot: Snapshot) -> dict[str, str]:
+def _of_log(situation: Situation) -> dict[str, str]:
     """Each is one of a fixed set of words, which the log only chooses among."""
-    details, context = finding.details, finding.context
-    framework = details.get("framework", "torch" if known(snapshot.torch) else "")
-    scheduler = details.get("scheduler", "slurm" if known(snapshot.host.slurm) else "")
+    finding = situation.finding
+    context = f"{shlex.join(situation.command)} {finding.context}"
     tools = (tool for tool, sign in _INSTALLERS.items() if re.search(sign, context))
     module = _CLUSTER_MODULE.search(finding.evidence[0].text if finding.evidence else "")
     return {
-        "framework": framework if framework_of(framework) or framework == "paddle" else "",
-        "scheduler": scheduler if scheduler in ("slurm", "pbs", "lsf", "kubernetes") else "",
-        "installer": next(tools, "pip"),
+        "framework": framework_at_fault(situation),
+        "scheduler": scheduler_of(situation),
+        "installer": next(tools, "uv" if uses_uv(situation.snapshot) else "pip"),
         "cluster_module": module[1] if module else "",
     }

@@ -1,9 +1,8 @@
 """Out of GPU memory: the figures tell another process, one huge tensor and fragmentation apart."""
 
-from dataclasses import dataclass
-
 from packaging.version import Version
 
+from cudafix.core.diagnosis.causes.running.gpu_out_of_memory import WORTH_NAMING, Figures, Shortage
 from cudafix.core.machine.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import EditVariables, Extent, Manual, Plan
@@ -11,57 +10,26 @@ from cudafix.core.model.snapshot import Gpu, Snapshot
 from cudafix.core.model.units import human_size
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.manual.advice import advice, number, run_again
+from cudafix.fixes.manual.advice import advice, framework_at_fault, number, run_again
 
-_OWN_OVERHEAD = 3 << 29  # a CUDA context, cuBLAS and NCCL take memory that torch does not count
-_WORTH_NAMING = 0.1  # of the GPU, held by others
-_WORTH_DEFRAGMENTING = 0.05
 _EXPANDABLE_FROM = Version("2.1")
 _ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 
 
-@dataclass(frozen=True)
-class _Figures:
-    requested: int
-    total: int
-    unused: int  # reserved by torch's allocator, but in no tensor
-    free: int
-    others: int
-
-
 def plan(situation: Situation) -> Planned:
-    figures = _figures(situation)
-    if figures.total and figures.requested > figures.total:
-        return [_one_huge_tensor(figures)]
-    plans = []
-    if figures.others > figures.total * _WORTH_NAMING:
+    sizes = (name for name in situation.finding.details if name.endswith("_bytes"))
+    stated = {str(name): size for name in sizes if (size := number(situation, name)) is not None}
+    figures = Figures.of(stated, situation.snapshot)
+    shortages, plans = figures.shortages, []
+    if Shortage.OTHERS in shortages:
         plans.append(_free_the_gpu(situation, figures))
-    if _is_fragmented(figures):
+    if Shortage.FRAGMENTED in shortages:
         plans += _expand_segments(situation.snapshot, figures)
-    is_huge = figures.total and figures.requested > figures.total / 2
+    is_huge = Shortage.ONE_TENSOR in shortages
     return [*plans, _one_huge_tensor(figures) if is_huge else _use_less(situation, figures)]
 
 
-def _figures(situation: Situation) -> _Figures:
-    total, free = number(situation, "total_bytes"), number(situation, "free_bytes")
-    allocated = number(situation, "allocated_bytes")
-    unused = number(situation, "reserved_unused_bytes") or 0
-    if total and free is not None and allocated is not None:
-        others = total - free - allocated - unused - _OWN_OVERHEAD
-    else:  # the command has ended, so whatever is in use now is another's
-        gpus = visible_gpus(situation.snapshot)[:1]
-        others = sum(known(gpu.memory_used) or 0 for gpu in gpus)
-        total = total or sum(known(gpu.memory_total) or 0 for gpu in gpus)
-    requested = number(situation, "requested_bytes") or 0
-    return _Figures(requested, total, unused, free or 0, max(others, 0))
-
-
-def _is_fragmented(figures: _Figures) -> bool:
-    would_fit = 0 < figures.requested <= figures.unused + figures.free
-    return would_fit and figures.unused >= figures.total * _WORTH_DEFRAGMENTING > 0
-
-
-def _expand_segments(snapshot: Snapshot, figures: _Figures) -> list[Plan]:
+def _expand_segments(snapshot: Snapshot, figures: Figures) -> list[Plan]:
     torch = known(snapshot.torch)
     name = next(filter(snapshot.variables.get, _ALLOCATOR_VARIABLES), _ALLOCATOR_VARIABLES[0])
     current = snapshot.variables.get(name, "")
@@ -85,7 +53,7 @@ def _expand_segments(snapshot: Snapshot, figures: _Figures) -> list[Plan]:
     ]
 
 
-def _free_the_gpu(situation: Situation, figures: _Figures) -> Plan:
+def _free_the_gpu(situation: Situation, figures: Figures) -> Plan:
     snapshot = situation.snapshot
     visible = visible_gpus(snapshot) if snapshot.probed else ()
     holders = [
@@ -117,10 +85,10 @@ def _free_the_gpu(situation: Situation, figures: _Figures) -> Plan:
 
 def _is_idle(gpu: Gpu) -> bool:
     used, total = known(gpu.memory_used), known(gpu.memory_total)
-    return not gpu.processes and used is not None and used < (total or 0) * _WORTH_NAMING
+    return not gpu.processes and used is not None and used < (total or 0) * WORTH_NAMING
 
 
-def _one_huge_tensor(figures: _Figures) -> Plan:
+def _one_huge_tensor(figures: Figures) -> Plan:
     factor = -(-figures.requested * 4 // figures.total)
     return advice(
         "shrink-allocation",
@@ -134,16 +102,21 @@ def _one_huge_tensor(figures: _Figures) -> Plan:
     )
 
 
-def _use_less(situation: Situation, figures: _Figures) -> Plan:
+def _use_less(situation: Situation, figures: Figures) -> Plan:
     capabilities = situation.snapshot.hardware.capabilities
     half = "float16" if capabilities and capabilities[0] < 80 else "bfloat16"
-    allocated = number(situation, "allocated_bytes")
+    allocated = figures.allocated
+    in_torch = (
+        Manual("When training, accumulate gradients over more steps, and checkpoint activations"),
+        Manual("Compute in half precision", text=f'with torch.autocast("cuda", torch.{half}): ...'),
+        Manual("When not training, keep no gradients", text="with torch.inference_mode(): ..."),
+    )
     return advice(
         "use-less-gpu-memory",
         "Use less GPU memory",
-        Manual("Halve the batch size, and accumulate gradients over twice as many steps"),
-        Manual("Compute in half precision", text=f'with torch.autocast("cuda", torch.{half}): ...'),
-        Manual("When not training, keep no gradients", text="with torch.inference_mode(): ..."),
+        None if figures.total else Manual("See that no other process holds it", ("nvidia-smi",)),
+        Manual("Halve the batch size, or shorten the inputs"),
+        *(in_torch if framework_at_fault(situation) == "torch" else ()),
         Manual("If it fails while loading the model, quantize it or split it over GPUs"),
         why=f"Its own tensors took {human_size(allocated)} of {human_size(figures.total)}."
         if allocated and figures.total

@@ -6,7 +6,7 @@ from cudafix.core.machine.visibility import VISIBLE_DEVICES, is_scheduled, visib
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.manual.advice import advice
+from cudafix.fixes.manual.advice import advice, framework_at_fault
 from cudafix.fixes.manual.container import give_gpus
 
 
@@ -37,7 +37,11 @@ def plan(situation: Situation) -> Planned:
             Manual(
                 "Show all of them, and remove the line that sets this", ("unset", VISIBLE_DEVICES)
             ),
-            Manual("Start one rank for each GPU", text="torchrun --nproc-per-node=gpu ..."),
+            Manual("Number the visible ones from 0, and ask for no more of them than are listed"),
+            Manual("Start one rank for each GPU", text="torchrun --nproc-per-node=gpu ...")
+            if framework_at_fault(situation) == "torch"
+            else None,
+            Manual("If none is listed, ask for one: --gres=gpu:1, --gpus all, or a GPU runtime"),
         )
     ]
 

@@ -2,11 +2,19 @@
 
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual
-from cudafix.core.model.snapshot import Host, Snapshot
+from cudafix.core.model.snapshot import Host
 from cudafix.core.model.units import human_size
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.manual.advice import advice, run_again, slurm_job
+from cudafix.fixes.manual.advice import (
+    advice,
+    framework_at_fault,
+    run_again,
+    scheduler_of,
+    slurm_job,
+)
 from cudafix.fixes.manual.distribution import as_root
+
+_REQUESTS = {"slurm": "#SBATCH --mem={}G", "pbs": "#PBS -l mem={}gb", "lsf": "#BSUB -M {}GB"}
 
 
 def plan(situation: Situation) -> Planned:
@@ -15,32 +23,34 @@ def plan(situation: Situation) -> Planned:
     if situation.finding.cause == "build-out-of-memory":
         one_job = run_again(situation, "Compile one file at a time", MAX_JOBS="1", NVCC_THREADS="1")
         title = "Build with one job, or with more memory"
-        return [advice("add-memory", title, one_job, _more(snapshot), why=_how_much(host))]
-    accounting = ("sacct", "-j", job, "--format=JobID,State,ReqMem,MaxRSS")
+        return [advice("add-memory", title, one_job, _more(situation), why=_how_much(host))]
+    accounting = ("sacct", *(("-j", job) if job else ()), "--format=JobID,State,ReqMem,MaxRSS")
+    in_torch = (
+        Manual("Use fewer workers: each copies the data", text="DataLoader(..., num_workers=2)"),
+        Manual("Map checkpoints instead of reading them", text="torch.load(path, mmap=True)"),
+    )
     return [
         advice(
             "add-memory",
             "Use less main memory, or get more",
             Manual("See how much the job used", accounting)
-            if job
+            if scheduler_of(situation) == "slurm"
             else as_root(host, "Confirm it: look for `Killed process`", "dmesg", "--ctime"),
-            Manual(
-                "Use fewer workers: each copies the data", text="DataLoader(..., num_workers=2)"
-            ),
-            Manual("Map checkpoints instead of reading them", text="torch.load(path, mmap=True)"),
-            _more(snapshot),
+            Manual("Load less at once: fewer processes, a smaller batch, or a smaller model"),
+            *(in_torch if framework_at_fault(situation) == "torch" else ()),
+            _more(situation),
             why=_how_much(host),
         )
     ]
 
 
-def _more(snapshot: Snapshot) -> Manual | None:
-    host = snapshot.host
+def _more(situation: Situation) -> Manual | None:
+    host, scheduler = situation.snapshot.host, scheduler_of(situation)
     limit = known(host.memory_limit)
     doubled = max(2 * limit >> 30, 4) if limit else 64
-    if known(host.slurm):
-        return Manual("Or ask Slurm for more", text=f"#SBATCH --mem={doubled}G")
-    if limit and known(host.container) == "kubernetes":
+    if scheduler in _REQUESTS:
+        return Manual("Or ask the scheduler for more", text=_REQUESTS[scheduler].format(doubled))
+    if scheduler or (limit and known(host.container) == "kubernetes"):
         limits = f"resources:\n  limits:\n    memory: {doubled}Gi"
         return Manual("Or raise the pod's limit", text=limits)
     if limit and (runtime := known(host.container)) in ("docker", "podman"):
@@ -48,6 +58,8 @@ def _more(snapshot: Snapshot) -> Manual | None:
     if host.wsl:
         title = "Or give WSL more than half the RAM, in %UserProfile%\\.wslconfig, and restart it"
         return Manual(title, text="[wsl2]\nmemory=SIZE_IN_GB\nswap=32GB")
+    if host.system == "Windows":
+        return Manual("Or enlarge the paging file, under Advanced system settings")
     if known(host.container) or host.system != "Linux":
         return None
     sudo = "" if host.is_root else "sudo "

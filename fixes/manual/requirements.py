@@ -25,6 +25,9 @@ def facts(situation: Situation, package: str) -> dict[str, str]:
     companions = companions or ([] if snapshot.probed else [*_COMPANIONS])
     installed = snapshot.packages.get(package) if snapshot.probed else None
     framework = situation.finding.details.get("framework", "")
+    component = data.component_of_library(situation.finding.details.get("library", ""))
+    of_torch = snapshot.torch_cuda.major if snapshot.torch_cuda else None
+    release, recipe = data.torch_release(torch.version) if torch else None, recipe_named(package)
     return {
         "cuda": str(cuda or ""),
         "cuda_or_12": str(cuda if cuda and cuda >= 12 else 12),
@@ -36,6 +39,14 @@ def facts(situation: Situation, package: str) -> dict[str, str]:
         "source": _source(situation, package),
         "repository": _repository(situation, package),
         "framework_install": shlex.quote(line) if (line := install_line(framework, cuda)) else "",
+        "library_wheel": _library_wheel(situation, cuda),
+        "library_stem": component.libraries[0] if component else "",
+        "torch_cuda": str(of_torch or ""),
+        "foreign_cuda": "yes" if cuda and of_torch and cuda != of_torch else "",
+        "triton": release.triton if release else "",
+        "build_switches": " ".join(f"{n}={v}" for n, v in recipe.variables.items())
+        if recipe
+        else "",
         "gpu_torch": _gpu_torch(situation, companions),
     }
 
@@ -73,6 +84,16 @@ def _install(situation: Situation, package: str) -> str:
     extra = details.get("extra", "")
     upgrade = "--upgrade " if details.get("reason") == "requested" else ""
     return upgrade + shlex.quote(package + (extra if extra.strip("[]") in _EXTRAS else ""))
+
+
+def _library_wheel(situation: Situation, cuda: int | None) -> str:
+    library = situation.finding.details.get("library", "")
+    component = data.component_of_library(library)
+    if not (component and cuda and cuda >= 11):
+        return ""
+    # cuDNN's own major version is not CUDA's.
+    is_cudnn_8 = re.search(r"cudnn\w*(?:\.so\.|_)8\b", library)
+    return component.wheel(cuda) + ("==8.*" if is_cudnn_8 else "")
 
 
 def _repository(situation: Situation, package: str) -> str:

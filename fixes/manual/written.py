@@ -42,7 +42,8 @@ def _plan(advice: Advice, facts: Facts, situation: Situation) -> Plan | None:
         return None
     steps = tuple(filter(None, (_step(step, facts, situation) for step in advice.steps)))
     extent = Extent.SETTING if advice.instead else Extent.SYSTEM
-    return Plan(advice.id, title, steps, extent, advice.why, advice.cautions) if steps else None
+    why = FIELD.sub(lambda field: facts.for_prose.get(field[1], ""), advice.why)
+    return Plan(advice.id, title, steps, extent, why, advice.cautions) if steps else None
 
 
 def _step(step: Step, facts: Facts, situation: Situation) -> Manual | None:

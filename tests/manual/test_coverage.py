@@ -62,9 +62,11 @@ def test_root_is_never_told_to_use_sudo_here():
     st.sampled_from(["", "lib", "libcudnn_", "thrust/", "GL/", "--", "12"]),
     st.text(max_size=4),
 )
-def test_no_word_of_a_log_reaches_a_step(cause, name, start, noise):
+def test_no_word_of_a_log_reaches_a_command(cause, name, start, noise):
     text = f"{start}evil{noise}"
     asked = situation(cause, MACHINES[name], **dict.fromkeys(get_args(Detail), text))
-    asked = replace(asked, finding=replace(asked.finding, evidence=(Evidence(1, text),)))
+    asked = replace(
+        asked, finding=replace(asked.finding, evidence=(Evidence(1, text),), context=text)
+    )
     plans = plans_for(asked)
-    assert plans and "evil" not in repr(plans)
+    assert plans and not any("evil" in lines(plan) for plan in plans)
