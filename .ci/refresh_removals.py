@@ -4,6 +4,7 @@ It reads the last release of each minor series through range requests, and insta
 """
 
 import ast
+import re
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -69,6 +70,9 @@ WATCHED = {
 }  # fmt: skip
 DEEPEST_MODULE = 4
 UNINTERESTING = {"tests", "test", "testing", "deprecated", "examples", "src", "_src", "_vendor"}
+UNINTERESTING_NAME = re.compile(
+    r"^(?:__|_deprecat|TF[A-Z_]|Flax|FLAX_|[a-z]\w*_(?:tf|flax)_)|_ARCHIVE_"
+)
 
 
 @cache
@@ -113,10 +117,11 @@ def names_in(wheel: zipfile.ZipFile, files: dict[str, str], module: str) -> set[
             for alias in node.names:
                 is_star = alias.name == "*"
                 names |= names_in(wheel, files, origin) if is_star else {alias.asname or alias.name}
-    if b"def __getattr__" in source:
+    # transformers lists its thousands of models by name, and they only ever grow.
+    if b"def __getattr__" in source and module != "transformers":
         strings = (n.value for n in ast.walk(tree) if isinstance(n, ast.Constant))
         names |= {each for each in strings if isinstance(each, str) and each.isidentifier()}
-    return {name for name in names if not name.startswith("__")}
+    return {name for name in names if not UNINTERESTING_NAME.search(name)}
 
 
 def contents(release: Release, watched: list[str]) -> set[tuple[str, str]]:

@@ -4,7 +4,7 @@ import re
 
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Plan
-from cudafix.core.model.snapshot import Host, Snapshot
+from cudafix.core.model.snapshot import Host, NvmlState, Snapshot
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual import distribution
 from cudafix.fixes.manual.advice import advice
@@ -19,6 +19,8 @@ _LIST_PACKAGES = {"apt": "dpkg -l", "dnf": "rpm -qa", "zypper": "rpm -qa", "pacm
 def plan(situation: Situation) -> Planned:
     snapshot, cause = situation.snapshot, situation.finding.cause
     said = " ".join(evidence.text for evidence in situation.finding.evidence).lower()
+    if snapshot.hardware.nvml is NvmlState.NO_PERMISSION or "permission" in said:
+        return [_get_permission()]
     if cause == "gpu-fault":
         return [_report_fault(snapshot)]
     if cause == "driver-library-mismatch":
@@ -32,6 +34,16 @@ def plan(situation: Situation) -> Planned:
         return [_share_gpu(snapshot)]
     fabric = [_start_fabric_manager(snapshot)] if snapshot.hardware.nvswitch else []
     return [*fabric, _reload_uvm(snapshot.host)]
+
+
+def _get_permission() -> Plan:
+    return advice(
+        "join-gpu-group",
+        "Get permission to open the GPU",
+        Manual("See which group owns its device files", text="ls -l /dev/nvidia*"),
+        Manual("Have an administrator add you to that group, and log in again"),
+        Manual("For a container, add that group", text="--group-add video"),
+    )
 
 
 def _match_versions(snapshot: Snapshot) -> Plan:

@@ -11,6 +11,7 @@ from cudafix.core import data
 from cudafix.core.data.distributions import distribution_of, is_well_known
 from cudafix.core.data.recipes import recipe_named
 from cudafix.core.data.removals import breaking_changes
+from cudafix.core.frameworks.fit import has_other_vendor
 from cudafix.core.frameworks.registry import framework_of
 from cudafix.core.installers.tool import python_of, uses_uv
 from cudafix.core.model.fact import known
@@ -101,6 +102,7 @@ def _of_machine(situation: Situation) -> dict[str, str]:
         "room": " ".join(f"{each.folder} has {human_size(each.free)} free." for each in spaces),
         "cuda_modules": " ".join(name for name in modules if _GPU_MODULE.match(name)),
         "skip_switches": " ".join(n for n in snapshot.variables if n.endswith("SKIP_CUDA_BUILD")),
+        "other_vendor": "yes" if has_other_vendor(snapshot) else "",
         "interface": next(iter(host.interfaces), ""),
         "variables": " ".join(snapshot.variables),
         "torch": str(torch.version) if torch else "",

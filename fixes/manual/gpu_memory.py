@@ -3,7 +3,12 @@
 from packaging.version import Version
 
 from cudafix.core.diagnosis.causes.running.gpu_out_of_memory import WORTH_NAMING, Figures, Shortage
-from cudafix.core.machine.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
+from cudafix.core.machine.visibility import (
+    VISIBLE_DEVICES,
+    is_scheduled,
+    visible_gpus,
+    visible_name,
+)
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import EditVariables, Extent, Manual, Plan
 from cudafix.core.model.snapshot import Gpu, Snapshot
@@ -73,7 +78,7 @@ def _free_the_gpu(situation: Situation, figures: Figures) -> Plan:
         if pids
         else Manual("See which they are", listing),
         Manual("End those that are yours, such as old notebook kernels, or wait for them"),
-        run_again(situation, "Or use an idle GPU", **{VISIBLE_DEVICES: str(idle[0].index)})
+        run_again(situation, "Or use an idle GPU", **{VISIBLE_DEVICES: visible_name(idle[0])})
         if idle and snapshot.probed and idle[0] not in visible[:1]
         else None,
         why=f"Right now {'; '.join(holders[:4])}."

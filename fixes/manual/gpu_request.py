@@ -2,12 +2,19 @@
 
 import shlex
 
-from cudafix.core.machine.visibility import VISIBLE_DEVICES, is_scheduled, visible_gpus
+from cudafix.core.machine.visibility import (
+    VISIBLE_DEVICES,
+    is_scheduled,
+    visible_gpus,
+    without_instances,
+)
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Plan
+from cudafix.core.model.snapshot import Host
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual.advice import advice, framework_at_fault
 from cudafix.fixes.manual.container import give_gpus
+from cudafix.fixes.manual.distribution import as_root
 
 
 def plan(situation: Situation) -> Planned:
@@ -17,6 +24,8 @@ def plan(situation: Situation) -> Planned:
         snapshot.hardware.gpus,
         visible_gpus(snapshot),
     )
+    if not visible and (empty := without_instances(snapshot)):
+        return [_make_instance(snapshot.host, str(empty[0].index))]
     if slurm and not slurm.gpus_granted:
         return [request_from_slurm(situation)]
     if snapshot.probed and not gpus and isinstance(snapshot.host.container, str):
@@ -58,6 +67,18 @@ def request_from_slurm(situation: Situation) -> Plan:
         why=f"Job {slurm.job_id} was granted no GPU."
         if slurm and slurm.job_id
         else "This shell is in no job, and a login node has no GPU to use.",
+    )
+
+
+def _make_instance(host: Host, index: str) -> Plan:
+    mig = ("nvidia-smi", "mig", "-i", index)
+    return advice(
+        "make-mig-instance",
+        f"Make a MIG instance on GPU {index}, or turn MIG off",
+        as_root(host, "List the profiles", *mig, "-lgip"),
+        as_root(host, "Make an instance: profile 0 is the whole GPU", *mig, "-cgi", "0", "-C"),
+        as_root(host, "Or turn MIG off", "nvidia-smi", "-i", index, "-mig", "0"),
+        why="Instances do not survive a reboot, and MIG mode does.",
     )
 
 

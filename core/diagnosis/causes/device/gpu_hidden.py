@@ -1,6 +1,7 @@
 """CUDA sees no GPU. The messages are alike, so the machine decides why."""
 
 from cudafix.core.diagnosis.reading import Reading, Setting
+from cudafix.core.machine.visibility import visible_gpus, without_instances
 from cudafix.core.model.fact import Absent, known
 from cudafix.core.model.snapshot import NvmlState
 
@@ -19,7 +20,10 @@ def no_gpu_found(reading: Reading, setting: Setting) -> Reading:
         return reading
     if reading.cause == "cause-not-in-log" and torch and isinstance(torch.cuda, Absent):
         return reading.instead("torch-cpu-only", "torch {torch} is a CPU build")
-    if visible is not None:
+    if empty := without_instances(machine):
+        title = f"GPU {empty[0].index} is in MIG mode and has no instance"
+        return reading.instead("gpu-hidden", title)
+    if visible is not None and not visible_gpus(machine):
         return reading.instead(
             "gpu-hidden", "CUDA sees no GPU under CUDA_VISIBLE_DEVICES={found}"
         ).with_fields(variable="CUDA_VISIBLE_DEVICES", found=visible or '""')
