@@ -18,8 +18,6 @@ _REMOTE = re.compile(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:")
 
 
 def build_request(options: Namespace) -> Request:
-    if options.command and options.log:
-        raise BadInput("give a command or --log, not both; --verify CMD proves a log's fix")
     if options.no_probe and not (options.log or options.command):
         raise BadInput("--no-probe judges a log alone: name it with --log FILE")
     budget = options.search_budget

@@ -68,6 +68,7 @@ class Problem:
     finding: Finding
     fixes: tuple[Fix, ...] = ()  # best first
     declined: tuple[str, ...] = ()  # why other fixes do not apply
+    origins: tuple[str, ...] = ()  # where each wrong value is set, by file and line
 
 
 @dataclass(frozen=True)

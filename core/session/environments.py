@@ -54,7 +54,7 @@ def with_inactive_environment(seen: Observation, command: Command) -> Observatio
     if not missing or command.installs or _has_module(target.prefix, missing[1]):
         return seen
     module = missing[1]
-    if seen.traceback.frames and not seen.traceback.frames[-1].is_users:
+    if seen.fails_in_a_package:
         return seen  # a package of this environment needs it
     pythons = other_environments(command.environ, command.cwd, target.prefix)
     prefixes = [each.parents[1] for each in pythons if _has_module(each.parents[1], module)]

@@ -4,21 +4,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from cudafix.core.model.finding import NO_CAUSE, Confirmation, Detail, Diagnosis, Finding
 from cudafix.core.model.outcome import CommandResult, LogFile
 from cudafix.core.model.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from cudafix.core.session.tracebacks import Traceback
+from cudafix.core.search.tracebacks import Frame, Traceback, last_traceback
+from cudafix.core.system.reading import read_bytes
 
 # What tells two faults with one cause apart.
 _SUBJECT: tuple[Detail, ...] = ("library", "header", "module", "tool", "package")
+_INSTALLED = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python\d|/bin/[\w-]+$|^<frozen ")
 _PROGRAMMING_ERROR = re.compile(
-    r"^(?:Name|Syntax|Indentation|Tab|UnboundLocal|Key|Index|ZeroDivision|FileNotFound|FileExists)"
-    r"Error\b",
-    re.MULTILINE,
+    r"(?:Name|Syntax|Indentation|Tab|UnboundLocal|Key|Index|ZeroDivision|FileNotFound|FileExists)Error"
 )
 _GPU_WORDS = ("torch", "cuda", "gpu", "nvidia", "device", "accelerator")
 
@@ -52,24 +49,52 @@ class Observation:
         return (*filter(self._could_explain, self.other_faults), *self.failures)
 
     @cached_property
-    def traceback(self) -> "Traceback":
-        from cudafix.core.session.tracebacks import Traceback, last_traceback
+    def ending(self) -> str:
+        """The last of the output that shows the failure."""
+        lines = [line for finding in self.failures for line in finding.evidence]
+        log = self.logs[lines[0].log if lines else -1] if self.logs else None
+        return read_bytes(log.path, 1 << 16, from_end=True).decode(errors="replace") if log else ""
 
-        evidence = [line for finding in self.failures for line in finding.evidence]
-        log = self.logs[evidence[0].log if evidence else -1] if self.logs else None
-        return last_traceback(log.path) if log and log.path.exists() else Traceback()
+    @cached_property
+    def traceback(self) -> Traceback | None:
+        return last_traceback(self.ending)
+
+    @property
+    def fails_in_a_package(self) -> bool:
+        return bool(self.traceback and _INSTALLED.search(self.traceback.frames[-1].file))
+
+    def fails_earlier_than(self, other: "Observation") -> bool:
+        """By the user's own lines, which no fix moves. In a loop, the output tells instead."""
+        for one, two in zip(self._users_frames, other._users_frames, strict=False):
+            if (one.file, one.scope) != (two.file, two.scope):
+                break
+            if one.line != two.line:
+                printed = [
+                    each.ending.partition("Traceback")[0].count("\n") for each in (self, other)
+                ]
+                is_import = one.source.startswith(("import ", "from "))
+                return one.line < two.line and (is_import or printed[0] <= printed[1])
+        return False
+
+    @property
+    def _users_frames(self) -> list[Frame]:
+        frames = self.traceback.frames if self.traceback else ()
+        return [frame for frame in frames if not _INSTALLED.search(frame.file)]
 
     def _could_explain(self, fault: Finding) -> bool:
         """Only if the failure touches the faulty part: a typing error must not replace torch."""
         traceback, replay = self.traceback, self.replay
         if replay and replay.status < 0 and not replay.cancelled:
             return True
-        in_own_code = not traceback.frames or traceback.frames[-1].is_users
-        if not self.logs or (in_own_code and _PROGRAMMING_ERROR.search(traceback.text)):
+        kind = traceback.errors[0].kind if traceback else ""
+        if not self.logs or (_PROGRAMMING_ERROR.fullmatch(kind) and not self.fails_in_a_package):
             return False
-        # A program that gives up on purpose need not say what it looked at.
-        gave_up = not traceback.frames or "AssertionError" in traceback.text
-        words = f"{traceback.text} {self.program if gave_up else ''}".lower()
+        words = self.ending[-2000:]
+        if traceback:
+            words = " ".join([str(traceback), *(f"{f.file} {f.source}" for f in traceback.frames)])
+        if kind in ("", "AssertionError"):  # one that gives up on purpose need not say why
+            words += self.program
+        words = words.lower()
         names = [fault.details[key].lower() for key in _SUBJECT if key in fault.details]
         if fault.details.get("package", "torch") == "torch":
             names += _GPU_WORDS

@@ -51,7 +51,18 @@ class Planning:
             self._waiting.append((situation.finding, experiment))
             return self._found.get(experiment.id, ())
 
-        return plan_for(situation, self._planners(), found)
+        command, finding = situation.parsed, situation.finding
+        if not (command and situation.snapshot.probed):
+            return plan_for(situation, self._planners(), found)
+        from cudafix.core.session.origins import origins_of
+        from cudafix.core.session.script_edits import keeping_the_path
+
+        # What is missing is there already, so no other fix may download it.
+        if plan := keeping_the_path(finding, command):
+            return Problem(finding, tuple(_assessed(plan, situation)))
+        problem = plan_for(situation, self._planners(), found)
+        plans = (fix.plan for fix in problem.fixes)
+        return replace(problem, origins=origins_of(finding, plans, situation.snapshot, command))
 
     def search(self, state: SessionState) -> bool:
         """Runs the next experiment that is due. False where there is none."""
@@ -98,22 +109,26 @@ def plan_for(
 def _offers(
     situation: Situation, planner: Planner, found: Callable[[Experiment], Found]
 ) -> Iterator[Fix | Decline]:
-    from cudafix.core.changes.risk import assess
-
-    def assessed(plan: Plan) -> Fix:
-        fix = assess(plan, situation.snapshot, cwd=situation.cwd)
-        if situation.container and any(isinstance(step, _ON_THE_HOST) for step in plan.steps):
-            return Fix(plan, Risk.MANUAL, f"yours to do inside `{situation.container}`")
-        return fix
-
     planned = planner.plan(situation)
     for each in [planned] if isinstance(planned, Decline | Experiment) else planned:
         if isinstance(each, Plan):
-            yield _with_doubt(assessed(each), situation.finding)
+            yield from (_with_doubt(fix, situation.finding) for fix in _assessed(each, situation))
         elif isinstance(result := each if isinstance(each, Decline) else found(each), Decline):
             yield result
         else:
-            yield from map(assessed, result)
+            yield from (fix for plan in result for fix in _assessed(plan, situation))
+
+
+def _assessed(plan: Plan, situation: Situation) -> Iterator[Fix]:
+    from cudafix.core.changes.risk import assess
+    from cudafix.core.session.script_edits import in_scripts
+
+    command = situation.parsed
+    if command and command.container and any(isinstance(s, _ON_THE_HOST) for s in plan.steps):
+        yield Fix(plan, Risk.MANUAL, f"yours to do inside `{command.container}`")
+        return
+    for each in in_scripts(plan, command) if command and command.scripts else (plan,):
+        yield assess(each, situation.snapshot, cwd=situation.cwd)
 
 
 def _is_own_option(fix: Fix) -> bool:

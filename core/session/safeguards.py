@@ -42,7 +42,7 @@ class Safeguards:
         self._control = control
         self._emit = emit
         self._snapshot = applying.observation.snapshot
-        self._is_rehearsed = False
+        self._is_rehearsed = applying.was_tried
         self._moved: set[str] = set()  # by installs that no trial has held
         self._imported: dict[str, str] = {}  # how each module came out before any change
         # By step: what a check gave in a trial.
@@ -60,9 +60,6 @@ class Safeguards:
         if all(map(_fits_a_trial, rest)):
             planned = (each for step in rest if isinstance(step, Install) for each in step.changes)
             moved = {change.name for change in (*changes, *planned)}
-            if self._applying.was_tried and not self._imports(moved).dependents:
-                self._is_rehearsed = True
-                return
             # Where the trial itself fails, the real install says why, and can be rolled back.
             with contextlib.suppress(CudafixError, OSError):
                 self._rehearse(index, moved)

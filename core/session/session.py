@@ -162,7 +162,7 @@ class _Session:
             request.sources,
             state.latest.logs,
             request.search_budget,
-            self.observer.read(state.invocation).container if request.command else "",
+            self.observer.read(state.invocation),
         )
         problem = self.planning.problem(situation)
         return replace(problem, fixes=tuple(sorted(problem.fixes, key=state.was_tried)))

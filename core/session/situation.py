@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from cudafix.core.model.command import Command
 from cudafix.core.model.experiment import Experiment
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import LogFile
@@ -29,7 +30,7 @@ class Situation:
     sources: Sources = Sources()
     logs: tuple[LogFile, ...] = ()  # the output that shows the failure
     search_budget: float = 300  # seconds for an experiment
-    container: str = ""  # "docker build": the snapshot has the packages that its output states
+    parsed: Command | None = None  # `command`, as read
 
     @cached_property
     def libraries(self) -> "LibrarySurvey":

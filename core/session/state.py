@@ -77,14 +77,10 @@ class SessionState:
         return next((offer for offer in offers if offer[1].plan.key == key), None)
 
     def notes(self) -> tuple[str, ...]:
-        if self.latest.failures:
-            return self.latest.notes
-        earlier = new_faults(self.latest.other_faults, self.side_effects)
-        return (
-            *self.latest.notes,
-            *(f"The fix left a new fault: {fault.title}" for fault in self.side_effects),
-            *(
-                f"`cudafix check` finds a fault that this run did not hit: {f.title}"
-                for f in earlier
-            ),
-        )
+        origins = (each for problem in (*self.mended, *self.problems) for each in problem.origins)
+        notes = [*dict.fromkeys(origins), *self.latest.notes]
+        if not self.latest.failures:
+            notes += (f"The fix left a new fault: {fault.title}" for fault in self.side_effects)
+            for fault in new_faults(self.latest.other_faults, self.side_effects):
+                notes.append(f"This run did not hit a fault that the machine has: {fault.title}")
+        return tuple(notes)

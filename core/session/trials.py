@@ -63,7 +63,7 @@ def what_would_change(seen: Observation, trial: Trial) -> Observation:
     seen = replace(seen, notes=(*seen.notes, f"For real, the command would change: {listed}."))
     broken = () if seen.failures else newly_unmet(seen.snapshot, moved)
     findings = tuple(
-        make_finding("dependency-conflict", f"After it, {each}") for each in broken[:1]
+        make_finding("install-breaks-stack", f"After it, {each}") for each in broken[:1]
     )
     return replace(
         seen, diagnosis=replace(seen.diagnosis, findings=findings + seen.diagnosis.findings)

@@ -21,7 +21,7 @@ def judge_replay(
         return FixStatus.DID_NOT_HELP, "The command fails as it did before."
     if not new_faults([now], mended):
         return FixStatus.DID_NOT_HELP, f"It brought back an earlier fault: {now.title}"
-    if after.traceback.is_earlier_than(before.traceback):
+    if after.fails_earlier_than(before):
         return FixStatus.DID_NOT_HELP, f"The command now fails earlier: {now.title}"
     if before.snapshot.packages.keys() - after.snapshot.packages.keys() and _lacks_module(now):
         return FixStatus.DID_NOT_HELP, f"It took away a package that is needed: {now.title}"

@@ -15,6 +15,7 @@ from cudafix.core.session.observe import Observer
 from cudafix.core.system.reading import read_bytes
 
 _FIRST_LOOK_SECONDS = 2
+_SLOWER_START_SECONDS = 12  # after a fix, files are cold and kernels are compiled
 _TAIL_BYTES = 1 << 17
 _SHARE_OF_A_PROCESSOR = 0.03
 
@@ -29,8 +30,8 @@ class Proof:
     proven: bool = False
 
     def is_well_past(self, seconds: float) -> bool:
-        """A first start after a fix is slower: files are cold, and kernels are compiled."""
-        return self.failed_after is not None and seconds > 1.5 * self.failed_after + 12
+        failed = self.failed_after
+        return failed is not None and seconds > 1.5 * failed + _SLOWER_START_SECONDS
 
     def settle(self, reason: str, emit: Emit) -> None:
         if not self.proven:

@@ -184,6 +184,14 @@ def test_every_replay_reads_a_pipe_from_its_start_though_the_pipe_stays_open(str
         assert stream("wc", "-l", stdin=stdin)[1].endswith(b"2\n")
 
 
+def test_a_command_that_never_reads_leaves_the_pipe_whole(stream):
+    reading, writing = os.pipe()
+    os.write(writing, b"for the loop around cudafix")
+    with PipedInput(reading).from_the_start() as stdin:
+        stream("sleep", "0.2", stdin=stdin)
+    assert os.read(reading, 100) == b"for the loop around cudafix"
+
+
 def test_a_probe_can_be_cancelled():
     control = process.Control()
     threading.Timer(0.1, control.cancel).start()

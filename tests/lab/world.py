@@ -4,12 +4,17 @@ import subprocess
 import sys
 from dataclasses import replace
 
+from uv import find_uv_bin
+
 from cudafix.core.diagnosis.causes import CAUSES
 from cudafix.core.model import events
 from cudafix.core.model.plan import (
     Check,
     EditVariables,
+    Effects,
     Extent,
+    Install,
+    PackageChange,
     Plan,
 )
 from cudafix.core.model.request import Request
@@ -18,6 +23,7 @@ from cudafix.core.session.channel import Channel
 from cudafix.core.session.session import run_session
 from cudafix.core.session.situation import Planner
 from lab.environments import Environment, fingerprint
+from lab.index import make_wheel, unpack
 
 NEEDS_TWO_LIBRARIES = """
 import os, sys
@@ -48,6 +54,25 @@ class World:
         self.before = fingerprint(folder / "venv")
         self.events = []
         self.write(NEEDS_TWO_LIBRARIES)
+
+    def install(self, name, version, files=None, requires=()):
+        unpack(self.wheel(name, version, files, requires), self.environment)
+        self.before = fingerprint(self.environment.prefix)
+
+    def wheel(self, name, version, files=None, requires=()):
+        return make_wheel(self.folder / "wheels", name, version, files, requires)
+
+    def installing(self, wheel, *more_steps):
+        """A plan that installs `wheel` with uv, which starts fast."""
+        name, version = wheel.name.split("-")[:2]
+        argv = (find_uv_bin(), "pip", "install", "--python", str(self.environment.python))
+        argv += ("--no-deps", "--offline", "--no-cache", str(wheel))
+        effects = Effects("uv", (f"{name}=={version}",), resolves=False)
+        step = Install("Install", argv, (PackageChange(name, "", version),), effects=effects)
+        return Plan("install", f"Install {name} {version}", (step, *more_steps), Extent.WHEEL)
+
+    def importing(self, module):
+        return Check("Import it", (str(self.environment.python), "-c", f"import {module}"))
 
     def write(self, program):
         (self.folder / "job.py").write_text(program)

@@ -1,0 +1,87 @@
+"""A package fix leaves nothing worse, and a wrong one never reaches the environment."""
+
+from dataclasses import replace
+
+import pytest
+from lab.world import setting, statuses
+from uv import find_uv_bin
+
+from cudafix.core.model import events
+from cudafix.core.model.outcome import FixStatus
+from cudafix.core.model.plan import Effects
+
+MISSING = "libcublas.so.12: cannot open shared object file: No such file"
+
+
+@pytest.fixture
+def broken(world):
+    world.install("base", "2.0", {"base.py": f"new = 1\ndef go(): raise ImportError({MISSING!r})"})
+    world.write("import base\nbase.go()")
+    return world
+
+
+def older_base(world, *steps):
+    return world.installing(world.wheel("base", "1.0", {"base.py": "def go(): pass"}), *steps)
+
+
+def test_a_right_fix_is_checked_once_and_the_command_runs_once_more(broken):
+    status, report = broken.run(lambda _: [older_base(broken, broken.importing("base"))])
+    assert (status, report.attempts[0].steps[1].reason) == (0, "it passed in a trial")
+    assert len(broken.seen(events.ReplayStarted)) == 2
+
+
+def test_a_wrong_guess_ends_in_the_trial(broken):
+    wrong = broken.installing(
+        broken.wheel("base", "1.5", {"base.py": "1/0"}), broken.importing("base")
+    )
+    _, report = broken.run(lambda _: [wrong])
+    assert statuses(report) == [FixStatus.FAILED] and "in a trial" in report.attempts[0].reason
+    assert not broken.seen(events.StepStarted) and len(broken.seen(events.ReplayStarted)) == 1
+    assert broken.unchanged
+
+
+@pytest.mark.parametrize("tool", ["uv", ""], ids=["in a trial", "where no trial holds it"])
+def test_a_dependent_that_imported_must_still_import(broken, tool):
+    broken.install("user", "1.0", {"user.py": "from base import new"}, ["base"])
+    plan = older_base(broken)
+    plan = replace(plan, steps=(replace(plan.steps[0], effects=Effects(tool)),))
+    status, report = broken.run(lambda _: [plan], unsafe=True)
+    assert status == 1 and "breaks `import user`" in report.attempts[0].reason
+    assert broken.unchanged
+
+
+def test_a_dependent_that_never_imported_does_not_count(broken):
+    broken.install("user", "1.0", {"user.py": "import os; os.abort()"}, ["base"])
+    assert broken.run(lambda _: [older_base(broken)])[0] == 0
+
+
+def test_a_safe_fix_leaves_no_requirement_unmet(broken):
+    wheel = broken.wheel("base", "1.0", {"base.py": "def go(): pass"}, ["absent"])
+    _, report = broken.run(lambda _: [broken.installing(wheel)])
+    assert "requires absent" in report.attempts[0].reason and broken.unchanged
+
+
+def test_failing_earlier_is_no_progress(broken):
+    wheel = broken.wheel("base", "1.0", {"base/__init__.py": "def go(): pass"})
+    broken.write("from base import new\nimport base\nbase.go()")
+    _, report = broken.run(lambda _: [broken.installing(wheel)], search_budget=0)
+    assert "fails earlier" in report.attempts[0].reason and broken.unchanged
+
+
+def test_a_check_that_only_warns_of_the_fault_has_failed(world):
+    world.install("loud", "1.0", {"loud.py": f"print('ImportError: ' + {MISSING!r})"})
+    _, report = world.run(lambda _: [setting("HAS_cublas", world.importing("loud"))])
+    assert statuses(report) == [FixStatus.FAILED] and world.unchanged
+
+
+def installer(world, wheel):
+    options = ("--python", str(world.environment.python), "--no-deps", "--offline", "--no-cache")
+    return (find_uv_bin(), "pip", "install", *options, str(wheel))
+
+
+def test_a_dry_run_of_an_installer_changes_nothing_and_says_what_it_would_break(broken):
+    broken.install("user", "1.0", requires=["base>=2"])
+    command = installer(broken, broken.wheel("base", "1.0"))
+    status, report = broken.run(command=command, dry_run=True, python=broken.environment.python)
+    assert broken.unchanged and "base 2.0 to 1.0" in " ".join(report.notes)
+    assert (status, report.problems[0].finding.cause) == (1, "install-breaks-stack")
