@@ -1,15 +1,14 @@
 """Whether the packages around a change still import."""
 
-import re
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from cudafix.core.model.events import Emit, Progress
 from cudafix.core.model.plan import Argv
-from cudafix.core.model.snapshot import Package, Snapshot
-from cudafix.core.packages.files import top_level_modules
-from cudafix.core.packages.requirements import dependents, mentioned_by
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.packages.requirements import dependents
+from cudafix.core.search.modules import neighbours_of
 from cudafix.core.system import process
 from cudafix.core.system.reading import read_text
 
@@ -47,8 +46,6 @@ for module in modules:
 while running:
     collect()
 """
-_NOT_A_LIBRARY = re.compile(r"_.*|tests?|docs?|examples?|scripts?|setup|benchmarks?|tools|conftest")
-_MOST_MODULES_OF_A_PACKAGE = 3
 
 # Gives the command and the variables with which to start a command: in a trial, or for real.
 Starter = Callable[[Argv], tuple[Argv, Mapping[str, str]]]
@@ -60,12 +57,9 @@ class Imports:
     def __init__(
         self, snapshot: Snapshot, moved: Collection[str], python: Path, removed: Collection[str]
     ) -> None:
-        optional = (asker for name in moved for asker in mentioned_by(snapshot, name))
-        self.dependents = list(dict.fromkeys([*dependents(snapshot, moved), *optional]))
-        staying = snapshot.packages.keys() - set(removed)
-        names = [name for name in (*sorted(moved), *self.dependents) if name in staying]
-        self.modules = {m: name for name in names for m in _modules_of(snapshot.packages[name])}
-        uses_torch = {"torch", *dependents(snapshot, ["torch"])}.intersection(names)
+        neighbours = neighbours_of(snapshot, moved)
+        self.modules = {module: name for module, name in neighbours.items() if name not in removed}
+        uses_torch = {"torch", *dependents(snapshot, ["torch"])}.intersection(self.modules.values())
         self._start = (str(python), "-B", "-c", _PROGRAM, "torch" if len(uses_torch) > 1 else "")
 
     def outcomes(
@@ -98,9 +92,3 @@ class Imports:
             if outcome not in ("ok", "slow") and before.get(module) == "ok":
                 return f"It breaks `import {module}`, which worked before: {outcome}"
         return ""
-
-
-def _modules_of(package: Package) -> list[str]:
-    public = sorted(m for m in top_level_modules(package) if not _NOT_A_LIBRARY.fullmatch(m))
-    namesake = [module for module in public if module.lower() == package.name.replace("-", "_")]
-    return namesake or public[:_MOST_MODULES_OF_A_PACKAGE]

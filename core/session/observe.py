@@ -80,7 +80,13 @@ class Observer:
         return self._transcripts / f"{self._outputs:02}-{kind}.log"
 
     def look_at_machine(self) -> Observation:
-        return self.check(self.probe(Invocation(self.request.command)))
+        seen = self.check(self.probe(Invocation(self.request.command)))
+        if self.request.command or self.request.logs:
+            return seen
+        from cudafix.core.diagnosis.checks.machine import check_requirements
+
+        unmet = check_requirements(seen.snapshot, seen.machine_findings)
+        return replace(seen, machine_findings=seen.machine_findings + unmet)
 
     def read_logs(self, invocation: Invocation) -> Observation:
         logs = self.open_logs(*self.request.logs)

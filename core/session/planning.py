@@ -24,7 +24,7 @@ from cudafix.core.model.plan import (
 )
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.situation import Planner, Situation
-from cudafix.core.session.state import SessionState
+from cudafix.core.session.state import SessionState, ends_with
 
 # Called late, so that a healthy machine never imports a fix.
 Planners: TypeAlias = Callable[[], Sequence[Planner]]
@@ -54,13 +54,14 @@ class Planning:
         command, finding = situation.parsed, situation.finding
         if not (command and situation.snapshot.probed):
             return plan_for(situation, self._planners(), found)
+        from cudafix.core.session import saved_earlier
         from cudafix.core.session.origins import origins_of
         from cudafix.core.session.script_edits import keeping_the_path
 
         # What is missing is there already, so no other fix may download it.
         if plan := keeping_the_path(finding, command):
             return Problem(finding, tuple(_assessed(plan, situation)))
-        problem = plan_for(situation, self._planners(), found)
+        problem = plan_for(situation, (saved_earlier.PLANNER, *self._planners()), found)
         plans = (fix.plan for fix in problem.fixes)
         return replace(problem, origins=origins_of(finding, plans, situation.snapshot, command))
 
@@ -76,7 +77,7 @@ class Planning:
 
     def was_tried_in_trial(self, plan: Plan) -> bool:
         found = (each for each in self._found.values() if not isinstance(each, Decline))
-        return any(plan.key == other.key for plans in found for other in plans)
+        return any(ends_with(plan, other) for plans in found for other in plans)
 
 
 def plan_for(
@@ -85,6 +86,8 @@ def plan_for(
     found: Callable[[Experiment], Found] = lambda experiment: (),
 ) -> Problem:
     """`found` gives what an experiment has found so far."""
+    from cudafix.core.session.offers import with_pins
+
     if situation.finding.stack and not situation.snapshot.probed:
         from cudafix.core.machine.assumed import snapshot_from_log
 
@@ -103,7 +106,7 @@ def plan_for(
     best = sorted(fixes.values(), key=lambda fix: (fix.risk is Risk.MANUAL, fix.plan.extent))
     best = [fix for fix in best if _is_own_option(fix)] or best
     declined = dict.fromkeys(offer.reason for offer in offers if isinstance(offer, Decline))
-    return Problem(situation.finding, tuple(best), tuple(declined))
+    return Problem(situation.finding, with_pins(best, situation), tuple(declined))
 
 
 def _offers(
@@ -120,7 +123,7 @@ def _offers(
 
 
 def _assessed(plan: Plan, situation: Situation) -> Iterator[Fix]:
-    from cudafix.core.changes.risk import assess
+    from cudafix.core.session.offers import offer
     from cudafix.core.session.script_edits import in_scripts
 
     command = situation.parsed
@@ -128,7 +131,7 @@ def _assessed(plan: Plan, situation: Situation) -> Iterator[Fix]:
         yield Fix(plan, Risk.MANUAL, f"yours to do inside `{command.container}`")
         return
     for each in in_scripts(plan, command) if command and command.scripts else (plan,):
-        yield assess(each, situation.snapshot, cwd=situation.cwd)
+        yield offer(each, situation)
 
 
 def _is_own_option(fix: Fix) -> bool:

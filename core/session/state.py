@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import Attempt, FixStatus, Problem, Verdict
-from cudafix.core.model.plan import Fix, Risk
+from cudafix.core.model.plan import Fix, Plan, Risk
 from cudafix.core.session.invocation import Invocation
 from cudafix.core.session.observation import Observation, new_faults
 
@@ -70,7 +70,7 @@ class SessionState:
 
     def was_tried(self, fix: Fix) -> bool:
         tried = (a for a in self.attempts if a.status is not FixStatus.CANCELLED)
-        return any(attempt.fix.plan.steps == fix.plan.steps for attempt in tried)
+        return any(ends_with(attempt.fix.plan, fix.plan) for attempt in tried)
 
     def find(self, key: str) -> tuple[Problem, Fix] | None:
         offers = ((problem, fix) for problem in self.problems for fix in problem.fixes)
@@ -79,8 +79,17 @@ class SessionState:
     def notes(self) -> tuple[str, ...]:
         origins = (each for problem in (*self.mended, *self.problems) for each in problem.origins)
         notes = [*dict.fromkeys(origins), *self.latest.notes]
+        for attempt in (each for each in self.attempts if each.status.kept):
+            for best in (problem.fixes[0] for problem in self.mended):
+                if best != attempt.fix and ends_with(best.plan, attempt.fix.plan):
+                    notes.append(f"The fix that lasts needs --unsafe: {best.plan.title}.")
         if not self.latest.failures:
             notes += (f"The fix left a new fault: {fault.title}" for fault in self.side_effects)
             for fault in new_faults(self.latest.other_faults, self.side_effects):
                 notes.append(f"This run did not hit a fault that the machine has: {fault.title}")
         return tuple(notes)
+
+
+def ends_with(plan: Plan, other: Plan) -> bool:
+    """It is the same plan, or that plan after an edit of the project's pins."""
+    return plan.steps[-len(other.steps) :] == other.steps

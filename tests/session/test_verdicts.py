@@ -47,7 +47,7 @@ def test_a_command_that_needs_the_variables_added_is_a_workaround(
     environ = {**os.environ, **report.command_variables}
     assert subprocess.run(report.command, env=environ).returncode == 0
     again = world.run(command=NOT_PYTHON, python=world.environment.python)[1]
-    assert again.verdict is Verdict.FAILING
+    assert (again.verdict, again.attempts[0].fix.plan.id) == (report.verdict, "use-saved-variables")
 
 
 def test_a_crash_behind_a_pipe_is_found_and_fixed(world):

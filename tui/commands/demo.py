@@ -15,7 +15,8 @@ def demo(options: Namespace) -> int:
     console = Console(sys.stderr)
     with tempfile.TemporaryDirectory(prefix="cudafix-demo-", ignore_cleanup_errors=True) as name:
         staged = stage_demo(Path(name), console.line)
-        os.environ.pop("CONDA_PREFIX", None)
+        for variable in ("CONDA_PREFIX", "GITHUB_ACTIONS"):
+            os.environ.pop(variable, None)
         os.environ.update(
             staged.activation, XDG_STATE_HOME=f"{name}/state", XDG_CACHE_HOME=f"{name}/cache"
         )

@@ -56,6 +56,10 @@ def conclude(
         (print_summary if brief else print_report)(Console(sys.stdout), ended.report)
     if ended.report:
         save_plan(ended.report, options)
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            from cudafix.tui.output.github import publish
+
+            publish(ended.report)
     return ended.status
 
 
