@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from cudafix.core.frameworks.registry import install_line
+from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.packages.requirements import requirements_of, unmet
 from cudafix.core.search import releases
@@ -61,6 +64,12 @@ class Candidates:
     def groups(self) -> Iterator[Group]:
         """Each is worked out only when those before it have failed."""
         need = self.need
+        if need.kind is Kind.DECLARED:
+            yield 0, list(self._stated())[:1]
+            for name in self._movable(self._callers):
+                yield from ((1, [each]) for each in self._caught_up([name]))
+                yield 1, [Candidate(((name, f"<{self._version(name).public}"),))]
+            return
         if need.kind in (Kind.PACKAGE, Kind.UNNAMED):
             yield 0, [*self._stated(), *self._missing()]
             if need.kind is Kind.PACKAGE and not need.importer:
@@ -164,9 +173,19 @@ class Candidates:
             found = [e for e in listed if e.name not in snapshot.packages and self._has_it(e.name)]
         for each in found[:3]:
             finding = f". The name {each.name} is from {each.by}"
-            yield Candidate(((each.name, each.bounds),), finding, is_nearest=True)
+            # A framework has a build for each CUDA, under a name or an extra of its own.
+            build = self._cuda and not each.bounds and install_line(each.name, self._cuda)
+            asked = Requirement(build or each.name + each.bounds)
+            bound = str(asked).removeprefix(asked.name)
+            yield Candidate(((asked.name, bound),), finding, is_nearest=True)
             if each.bounds:
                 return  # the project's own choice comes before a smaller one
+
+    @property
+    def _cuda(self) -> int | None:
+        """The major that a new framework should be built for; None with no GPU."""
+        driver = known(self.snapshot.hardware.driver)
+        return (self.snapshot.torch_cuda or driver.cuda).major if driver else None
 
     def _has_it(self, name: str) -> bool:
         newest = releases.usable(self.index, name)[-1:]

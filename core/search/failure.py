@@ -2,8 +2,10 @@
 
 import contextlib
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -11,13 +13,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import LogFile
 from cudafix.core.model.snapshot import Snapshot
-from cudafix.core.packages.requirements import admits
+from cudafix.core.packages.requirements import admits, unmet
 from cudafix.core.search.modules import Modules, main_modules
-from cudafix.core.search.needs import Kind, Need, find_need
+from cudafix.core.search.needs import Kind, Need, declared_need, find_need
 from cudafix.core.search.tracebacks import last_traceback
 from cudafix.core.system.reading import read_bytes
 
 _TAIL_BYTES = 1 << 20
+_MODULE = re.compile(r"(?:module|from|named) '(\w+)")
 _OF_THE_MACHINE = re.compile(
     "Connect|HTTP|Timeout|Permission|FileNotFound|FileExists|Directory|Memory|Interrupt|URL|SSL"
 )
@@ -31,11 +34,29 @@ class Failure:
     need: Need | None = None  # None for a fault that was found with no traceback
     suspects: tuple[str, ...] = ()  # then, the modules that should fail to import
 
+    @cached_property
+    def hiding(self) -> Path | None:
+        """The user's file or folder that was imported in place of Python's or a package's."""
+        errors = self.need.traceback.errors if self.need else ()
+        frames = [frame for error in reversed(errors) for frame in error.frames]
+        own = [self.cwd / frame.file for frame in frames if self.modules.is_users(frame)]
+        folder = own[0].parent if own else self.cwd
+        named = [name for error in errors for name in _MODULE.findall(error.message)]
+        for name in (*named, *(file.stem for file in own[1:] if file.parent == folder)):
+            if name in sys.stdlib_module_names or self.modules.owner(name):
+                if (folder / name / "__init__.py").is_file():
+                    return folder / name
+                if (folder / f"{name}.py").is_file():
+                    return folder / f"{name}.py"
+        return None
+
     @property
     def is_searchable(self) -> bool:
         """An error in the user's own code, or of files or the network, is no package's."""
         if self.need is None:
             return bool(self.suspects)
+        if self.hiding:
+            return False
         if self.need.kind is not Kind.UNNAMED or self.need.ranges or self.need.at_import:
             return True
         is_machines = _OF_THE_MACHINE.search(self.need.traceback.errors[0].kind)
@@ -54,6 +75,10 @@ def read_failure(
         if traceback := last_traceback(tail.decode(errors="replace")):
             need = find_need(traceback, snapshot, modules, _known_range(finding, snapshot))
             return Failure(snapshot, modules, cwd, need)
+    declared = (finding.details.get("importer"), finding.details.get("package"))
+    for each in () if finding.evidence else unmet(snapshot):
+        if (each.asker, each.name) == declared:
+            return Failure(snapshot, modules, cwd, declared_need(each))
     blamed = snapshot.packages.get(finding.details.get("package", ""))
     suspects = main_modules(blamed) if blamed and finding.is_sure else ()
     return Failure(snapshot, modules, cwd, suspects=tuple(suspects))

@@ -85,6 +85,11 @@ class Index:
     def release(self, name: str, version: Version) -> Release | None:
         return next((each for each in self.releases(name) if each.version == version), None)
 
+    def sizes_of(self, versions: Mapping[str, Version]) -> dict[str, int]:
+        self.prefetch(versions)
+        found = (self.release(name, version) for name, version in versions.items())
+        return {release.name: self.size_of(release) for release in found if release}
+
     def size_of(self, release: Release) -> int:
         """Of its wheel, in bytes; 0 where that cannot be learnt."""
         if release.size or not release.wheel:

@@ -12,9 +12,9 @@ from packaging.version import Version
 
 from cudafix.core.data.distributions import distribution_of
 from cudafix.core.model.snapshot import Snapshot
-from cudafix.core.packages.requirements import admits, requirements_of
+from cudafix.core.packages.requirements import Unmet, admits, requirements_of
 from cudafix.core.search.modules import Modules
-from cudafix.core.search.tracebacks import Error, Frame, Traceback
+from cudafix.core.search.tracebacks import Error, Frame, Traceback, bare_error
 
 
 class Kind(Enum):
@@ -24,6 +24,7 @@ class Kind(Enum):
     KEYWORD = "keyword"
     ABI = "abi"  # a compiled module was built against another release
     PACKAGE = "package"  # nothing that is installed has the module
+    DECLARED = "declared"  # by metadata that is not met, while nothing has failed yet
     UNNAMED = "unnamed"
 
 
@@ -60,17 +61,18 @@ class Need:
             f"{name} {snapshot.packages[name].version}" if name else "Your code"
             for name in (self.importer, self.provider)
         )
-        return {
-            Kind.NAME: f"{who} uses `{self.name}` from {self.module}",
-            Kind.MODULE: f"{who} imports `{self.module}`",
-            Kind.MEMBER: f"{who} uses `{self.holder}.{self.name}`",
-            Kind.KEYWORD: f"{who} passes `{self.name}` to {self.holder.removesuffix('.__init__')}",
-            Kind.ABI: f"{who} was compiled against another release than {of}",
-            Kind.PACKAGE: f"{who} imports `{self.module}`, which is not installed",
-            Kind.UNNAMED: f"{who} needs {' and '.join(map(str, self.ranges))}"
-            if self.ranges
-            else f"{who} fails with {str(self.traceback)[:160].rstrip('.')}",
-        }[self.kind]
+        stated = self.ranges and f"needs {' and '.join(map(str, self.ranges))}"
+        what = {
+            Kind.NAME: f"uses `{self.module}.{self.name}`",
+            Kind.MODULE: f"imports `{self.module}`",
+            Kind.MEMBER: f"uses `{self.holder}.{self.name}`",
+            Kind.KEYWORD: f"passes `{self.name}` to {self.holder.removesuffix('.__init__')}",
+            Kind.ABI: f"was compiled against another release than {of}",
+            Kind.PACKAGE: f"imports `{self.module}`, which is not installed",
+        }.get(self.kind, stated or f"fails with {str(self.traceback)[:160].rstrip('.')}")
+        if self.kind is Kind.NAME and "cannot import" in str(self.traceback):
+            what = f"imports `{self.name}` from {self.module}"
+        return f"{who} {what}"
 
 
 _DOTTED = r"[A-Za-z_]\w*(?:\.\w+)*"
@@ -124,6 +126,15 @@ def find_need(
         is_users=is_users,
         ranges=ranges,
         mentioned=tuple(dict.fromkeys(filter(None, mentioned))),
+    )
+
+
+def declared_need(unmet: Unmet) -> Need:
+    return Need(
+        bare_error("Unmet", str(unmet)),
+        Kind.DECLARED,
+        callers=((unmet.asker, Frame("", 0)),),
+        ranges=(Requirement(f"{unmet.name}{unmet.specifier}"),),
     )
 
 

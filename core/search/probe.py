@@ -21,7 +21,7 @@ from cudafix.core.search import user_code
 from cudafix.core.search.failure import Failure
 from cudafix.core.search.modules import Modules, module_at
 from cudafix.core.search.needs import Kind, Need
-from cudafix.core.search.tracebacks import Error, Frame, Traceback, last_traceback
+from cudafix.core.search.tracebacks import Frame, Traceback, bare_error, last_traceback
 from cudafix.core.system.reading import read_bytes, read_text
 
 _PROGRAM = Path(__file__).with_name("probe_program.py")
@@ -122,14 +122,14 @@ class Probe:
             done = trial.run(argv, variables=variables, cwd=cwd, timeout=timeout)
             records = [json.loads(line) for line in read_text(results).splitlines()]
         failures = {
-            each["ended"]: last_traceback(each["error"]) or _bare("Error", each["error"])
+            each["ended"]: last_traceback(each["error"]) or bare_error("Error", each["error"])
             for each in records
             if "error" in each
         }
         if done.status != 0 or not records or "started" in records[-1]:
             how = "gave no answer" if done.status is None else f"died with status {done.status}"
             key = records[-1].get("started", 0) if records else 0
-            failures[key] = last_traceback(done.stderr) or _bare("Crash", f"Python {how}")
+            failures[key] = last_traceback(done.stderr) or bare_error("Crash", f"Python {how}")
         return failures
 
 
@@ -137,6 +137,8 @@ def reproduce(
     failure: Failure, command: Argv, trial: TrialEnvironment, seconds_left: Callable[[], float]
 ) -> tuple[Probe, Outcome] | None:
     need, cwd = failure.need, failure.cwd
+    if need and need.kind is Kind.DECLARED:
+        return Probe((), str(cwd)), Outcome(0, need.traceback)  # the neighbours are the test
     imports = Probe(tuple(f"import {module}" for module in failure.suspects), str(cwd))
     probes = _probes_for(need, failure.modules, command, cwd) if need else [imports]
     expected = need.traceback if need else None
@@ -203,10 +205,6 @@ def _is_stopped_by_us(traceback: Traceback) -> bool:
     return any(
         "PermissionError" in e.kind or "ermission denied" in e.message for e in traceback.errors
     )
-
-
-def _bare(kind: str, message: str) -> Traceback:
-    return Traceback((Error(kind, message.strip().rpartition("\n")[2], ()),))
 
 
 def _mirror(source: Path, copy: Path) -> None:

@@ -37,6 +37,7 @@ class Answer:
     change: Change
     story: tuple[str, ...]  # a sentence for each fault that it mends
     remaining: Traceback | None = None  # the later error, where the probe still fails
+    sizes: Mapping[str, int] = field(default_factory=dict)  # of its wheels
 
 
 @dataclass(eq=False)
@@ -74,7 +75,9 @@ def search(
     need = need or find_need(outcome.traceback, snapshot, failure.modules)
     changer = Changer(snapshot, index, trial, failure.cwd, cache)
     running = _Search(snapshot, probe, index, changer, trial, progress, failure.cwd)
-    return running.run(need, outcome.step) or Decline(progress.summary())
+    answers = running.run(need, outcome.step)
+    sized = [replace(each, sizes=index.sizes_of(each.change.moves)) for each in answers]
+    return sized or Decline(progress.summary())
 
 
 class _Search:

@@ -76,6 +76,11 @@ def last_traceback(output: str) -> Traceback | None:
     return Traceback(tuple(own[-1])) if own else None
 
 
+def bare_error(kind: str, message: str) -> Traceback:
+    """For a failure that has no frames."""
+    return Traceback((Error(kind, message.strip().rpartition("\n")[2], ()),))
+
+
 def _frame(line: str, following: list[str]) -> Frame | None:
     if not (found := _FRAME.search(line[:2000])):
         return None

@@ -56,17 +56,16 @@ def _plan_of(situation: Situation, answer: "Answer", answers: Sequence["Answer"]
         result = f"With {tried} that error is gone, and this one follows: {answer.remaining}"
     else:
         result = f"Tried and working: {tried}"
-    return Plan(
-        "search-releases",
-        f"Install {change}",
-        install_steps(situation, PackageRequest(change.pins, label=str(change))),
-        Extent.WHEEL,
-        ". ".join((*answer.story, result.rstrip("."))) + ".",
-        tuple(
-            f"{name} is left out, though it is required: {other} has the same files"
-            for name, other in change.stand_ins.items()
-        ),
+    left_out = "; ".join(
+        f"it leaves out {name}, which is required, since {other} has the same files"
+        for name, other in change.stand_ins.items()
     )
+    request = PackageRequest(
+        change.pins, label=str(change), leaves_unmet=left_out, sizes=answer.sizes
+    )
+    why = ". ".join((*answer.story, result.rstrip("."))) + "."
+    steps = install_steps(situation, request)
+    return Plan("search-releases", f"Install {change}", steps, Extent.WHEEL, why)
 
 
 PLANNER = Planner(frozenset(CAUSES), plan)
