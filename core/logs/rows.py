@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from cudafix.core.logs.prefixes import next_prefix, prefix_end
+from cudafix.core.logs.prefixes import next_prefix, prefix_end, prefix_ends
 from cudafix.core.logs.text import without_escapes
 from cudafix.core.logs.wraps import (
     ends_in_long_word,
@@ -73,7 +73,7 @@ def _fragments(part: bytes) -> Iterator[bytes]:
 
 def _joints(fragments: Sequence[bytes], lines: Sequence[str]) -> Iterator[tuple[Joint, int]]:
     """How each line joins the one before, and the column where its own text starts."""
-    starts = [prefix_end(line) for line in lines]
+    starts = prefix_ends(lines)
     messages = lines
     if starts.count(0) <= len(lines) // 20:
         # A continued line has no prefix, unless the prefixes were added after the wrapping.

@@ -75,6 +75,11 @@ class Problem:
 class LogFile:
     name: str  # as the user gave it
     path: Path  # UTF-8, with the line numbers of the user's file
+    cells: tuple[int, ...] = ()  # for a notebook: the offset at which each cell's output begins
+
+    def cell_at(self, offset: int) -> int | None:
+        """From 1, counting every cell from the top."""
+        return sum(start <= offset for start in self.cells) or None
 
 
 @dataclass(frozen=True)

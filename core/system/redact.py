@@ -8,10 +8,11 @@ import mmap
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 HIDDEN = "****"
@@ -89,6 +90,8 @@ _SECRET_VARIABLE = re.compile(rf"(?i){_ENDING}$")
 _SHORTEST = 4
 _NO_WORD = 12  # a value this long is hidden even inside a longer word
 _MOST_REMEMBERED = 200
+_FLOOD = 500_000  # characters at once
+_SCANNING = threading.Lock()
 
 _known: set[str] = set()
 
@@ -139,11 +142,31 @@ def _by_rules(text: str, sure: bool) -> str:
         start, end = match.span("secret")
         return match.string[match.start() : start] + HIDDEN + match.string[end : match.end()]
 
-    lowered = text.lower()
-    for rule in _RULES:
-        if any(clue in lowered for clue in rule.clues):
-            text = re.sub(rule.pattern, hide, text)
+    for rule in _rules_for(text):
+        text = re.sub(rule.pattern, hide, text)
     return text
+
+
+def _rules_for(text: str) -> list[_Rule]:
+    if len(text) < _FLOOD:
+        lowered = text.lower()
+        return [rule for rule in _RULES if any(clue in lowered for clue in rule.clues)]
+    found: set[int] = set()
+    with _SCANNING:
+        _prefilter().scan(text.encode(errors="replace"), lambda rule, *_: found.add(rule))
+    return [_RULES[index] for index in sorted(found)]
+
+
+@cache
+def _prefilter() -> Any:
+    """Half a second to compile, and then a hundred times as fast as the rules."""
+    import hyperscan
+
+    database = hyperscan.Database()
+    flags = hyperscan.HS_FLAG_PREFILTER | hyperscan.HS_FLAG_SINGLEMATCH
+    patterns = [rule.pattern.encode() for rule in _RULES]
+    database.compile(patterns, ids=list(range(len(patterns))), flags=[flags] * len(patterns))
+    return database
 
 
 @cache

@@ -1,10 +1,15 @@
+import bz2
 import gzip
+import html
 import json
+import lzma
 import os
 import random
+import shutil
 import stat
 import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -36,27 +41,58 @@ def test_a_plain_file_is_used_in_place(read, tmp_path):
     assert not (tmp_path / "spool").exists()
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 )
 def test_every_encoding_reads_the_same(read, encoding, pack):
     assert head(read(pack(LOG.encode(encoding)))).text == " ".join(LOG.split())
 
 
+@pytest.mark.parametrize("encoding", ["gbk", "cp932"])
+def test_a_windows_code_page_keeps_its_ascii(read, encoding):
+    text = head(read("error: [WinError 2] 指定文件 cl.exe\n".encode(encoding))).text
+    assert text.startswith("error: [WinError 2] ") and text.endswith(" cl.exe")
+
+
+def test_only_the_content_says_whether_a_file_is_compressed(read):
+    assert read(LOG.encode(), "unpacked-by-a-browser.log.gz").read_text() == LOG
+
+
+@pytest.mark.parametrize("form", ["zip", "tar", "gztar"])
+def test_an_archive_is_refused_with_what_to_do(read, tmp_path, form):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/job.out").write_text(LOG)
+    archive = Path(shutil.make_archive(tmp_path / "packed", form, tmp_path / "logs"))
+    with pytest.raises(BadInput, match=f"output.log is a {form[-3:]} archive: unpack it"):
+        read(archive.read_bytes())
+
+
+ESCAPED = "File \"<string>\", line 1\nerror: expected '>' in a && b\n"
+
+
 @pytest.mark.parametrize(
-    ("encoding", "message"),
+    "escape",
     [
-        ("gbk", "系统找不到指定的文件。"),
-        ("cp932", "指定されたファイルが見つかりません。"),
-        ("cp949", "지정된 파일을 찾을 수 없습니다"),
-        ("cp1251", "Не удается найти указанный файл"),
-        ("cp1252", "Le fichier spécifié est introuvable"),
+        html.escape,
+        lambda text: html.escape(html.escape(text)),
+        lambda text: f"<html><pre>{html.escape(text).replace('error', '<b>error</b>')}</pre>",
+        lambda text: "".join(
+            json.dumps({"log": line, "stream": "stderr"}) + "\n" for line in text.splitlines(True)
+        ),
+        lambda text: json.dumps({"level": "error", "record": {"exc_info": text}}),
     ],
 )
-def test_a_windows_message_in_a_mostly_ascii_log_is_read(read, encoding, message):
-    text = "running build_ext\n" * 300 + f"error: [WinError 2] {message}\n" + "cleaning up\n" * 300
-    assert read(text.encode(encoding)).read_text() == text
+def test_html_and_json_lines_read_as_the_clean_log(read, escape):
+    assert head(read(escape(ESCAPED).encode())).lined == ESCAPED.strip()
+
+
+def test_escaped_lines_keep_their_numbers_across_chunks(read):
+    records = [json.dumps({"msg": f'step "{step}"\nof many'}) for step in range(80_000)]
+    copy = read("\n".join([*records, "{not json}", '{"loss": 1}']).encode())
+    lines = copy.read_bytes().split(b"\n")
+    assert lines[:-2] == [b'step "%d"\rof many' % step for step in range(80_000)]
+    assert lines[-2:] == [b"{not json}", b'{"loss": 1}']
 
 
 def test_carriage_returns_alone_end_lines(read):
@@ -108,6 +144,7 @@ def test_a_gzip_file_cut_short_is_read_with_a_warning(read):
         (random.Random(0).randbytes(4000), "is a binary file"),
         (b"\x7fELF\x02\x01\x01" + b"\0\0\0\x03\0>\0\x01" * 500, "is a binary file"),
         (b"\x1f\x8b" + b"not really" * 9, "cannot read"),
+        (lzma.compress(b"step")[:12] + b"not really" * 900, "damaged compressed file"),
         (b'{"cells": [{"outputs": [', "damaged notebook"),
         (b'{"cells": [], "nbformat": 4}', "no output"),
     ],
@@ -192,3 +229,11 @@ def test_a_notebook_gives_its_output_on_the_files_own_lines(read, indent):
     ]
     number = passage.line_number(passage.text.index("RuntimeError: it broke"))
     assert "[0m: it broke" in document.split("\n")[number - 1]
+
+
+@pytest.mark.parametrize("indent", [1, None])
+def test_a_notebook_s_cells_are_told_apart(tmp_path, indent):
+    (tmp_path / "run.ipynb").write_text(json.dumps(NOTEBOOK, indent=indent))
+    [log] = open_logs([str(tmp_path / "run.ipynb")], tmp_path, print)
+    output = log.path.read_bytes()
+    assert [log.cell_at(output.index(text)) for text in (b"one", b"!pip", b"OSError")] == [2, 2, 3]

@@ -47,6 +47,13 @@ def word_wrapped(text):
 
 
 PREFIXES = [
+    "worker-1: ",
+    "localhost: ",
+    "2026-03-02 10:15:01,123 - INFO - ",
+    "[2026-03-02 10:15:01,123] [ERROR] [launch.py:256:main] ",
+    "(EngineCore_0 pid=41) ERROR 03-02 10:15:01 [core.py:718] ",
+    "build (3.11)\tInstall the wheel\t2026-03-02T10:15:01.1234567Z ",
+    "<any tool> ",
     "2026-03-02T10:15:07.1234567Z ",
     "#12 41.07 ",
     "41.07 ",
@@ -116,7 +123,9 @@ def test_every_form_reads_as_the_same_text(write, form):
 def test_evidence_is_the_users_line(write, prefix):
     [(passage, hit)] = hits(write(prefixed(prefix)(LOG)), ANCHOR)
     assert passage.line_number(hit.start) == 5
-    assert passage.evidence(hit.start, hit.end) == re.sub(r"\x1b\[\d+m", "", prefix + ROOT).strip()
+    assert passage.evidence(hit.start, hit.end) == re.sub(
+        r"\x1b\[\d+m", "", prefix + ROOT
+    ).strip().replace("\t", " ")
     assert passage.lined[slice(*passage.line_span(hit.start))] == ROOT
 
 
@@ -276,3 +285,18 @@ def test_each_hit_is_reported_once_across_passages(tmp_path_factory, words):
     offsets = [passage.offset(hit.start) for passage, hit in found]
     assert len(found) == text.count("boom")
     assert offsets == sorted(offsets)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sbatch: error: no such partition\nsbatch: error:   try again\nsbatch: error: it failed",
+        "RuntimeError:\nRuntimeError: one\nRuntimeError:   two",
+        "a.cu:1:2: note: here\na.cu:3:4:   required from here\na.cu:5:6: error: no match",
+        "12 | raise MemoryError\n13 |     return\n14 | pass",
+        "app: /lib/libz.so.1: no version\napp: /lib/libz.so.1: not found",
+        "W 10:15:01 loader.cc:64] no library\nW 10:15:02 loader.cc:64] no driver",
+    ],
+)
+def test_messages_that_begin_alike_keep_their_beginnings(write, text):
+    assert head(write(text)).text == " ".join(text.split())

@@ -49,6 +49,8 @@ def test_a_secret_is_hidden(line):
     hidden = redact(line.format(SECRET))
     assert SECRET not in hidden and "****" in hidden
     assert redact(hidden) == hidden
+    module._known.clear()
+    assert redact("tokens/s\n" * 60_000 + line.format(SECRET)).endswith(f"\n{hidden}")
 
 
 @pytest.mark.parametrize(
