@@ -1,6 +1,6 @@
 """One snapshot of the machine and an environment."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -27,8 +27,13 @@ _TOOLS = (
 _TOOL_VARIABLES = ("CONDA_EXE", "MAMBA_EXE", "UV")
 
 
-def probe(target: Fact[Target], environ: Mapping[str, str]) -> Snapshot:
-    """Programs that can hang are asked side by side, so a broken box costs one deadline."""
+def probe(
+    target: Fact[Target], environ: Mapping[str, str], meanwhile: Callable[[], object] = tuple
+) -> Snapshot:
+    """Programs that can hang are asked side by side, so a broken box costs one deadline.
+
+    `meanwhile` is work for the time that they take to answer.
+    """
     found = known(target)
     compiler_folders = [*([found.prefix / "bin"] if found else []), *_own("compilers", "bin")]
     with ThreadPoolExecutor(3) as pool:
@@ -37,6 +42,7 @@ def probe(target: Fact[Target], environ: Mapping[str, str]) -> Snapshot:
         compilers = pool.submit(probe_compilers, environ, compiler_folders)
         snapshot = _read_environment(target)
         host, tools = probe_host(environ), _tools(environ, found)
+        meanwhile()
     return replace(
         snapshot,
         target=target,

@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from cudafix.core.model.snapshot import Package
 from cudafix.core.system.reading import read_bytes, read_text, real
 
 _MODULE_ENDINGS = (".py", ".so", ".pyc")
+_SAMPLE_BYTES = 1024  # about a dozen rows
 _FIRST_PART = re.compile(rb"\n([^\n/,]+)[/,]")
 
 
@@ -31,11 +33,11 @@ def recorded_files(metadata_folder: Path, containing: str = "") -> Iterator[Reco
 
 
 def sampled_files(metadata_folder: Path, count: int) -> Iterator[RecordedFile]:
-    """Every compiled module, and about `count` Python files from all over the record."""
+    """Up to `count` Python files from all over the record, and the first compiled ones."""
     record = os.fsdecode(read_bytes(f"{metadata_folder}/RECORD"))
-    starts = range(0, len(record), len(record) // count + 1)
-    spread = (next(_lines_with(record, ".py,", start), "") for start in starts)
-    return _parsed((*dict.fromkeys(spread), *_lines_with(record, ".so,")))
+    starts = range(0, len(record), max(len(record) // count + 1, _SAMPLE_BYTES))
+    spread = dict.fromkeys(next(_lines_with(record, ".py,", start), "") for start in starts)
+    return _parsed((*spread, *islice(_lines_with(record, ".so,"), count // 2)))
 
 
 def top_level_entries(metadata_folder: Path) -> Iterator[str]:

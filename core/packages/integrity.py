@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, islice
 from pathlib import Path
 
 from cudafix.core.model.snapshot import Package
@@ -28,7 +28,7 @@ _NOT_IMPORTED = frozenset(
     "tools utils src build setup conftest".split()
 )
 _NAMESPACE_BYTES = 1024  # an __init__.py up to this size may only declare a shared folder
-_SAMPLES = 12
+_SAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -89,24 +89,16 @@ def is_whole(package: Package) -> bool:
 
 
 def _overlap_in(entry: str, group: list[Package]) -> Overlap | None:
-    code = {
-        package.name: {
-            row.name: row
-            for part in (".so", f"{entry}/__init__.py", entry if "." in entry else "\0")
-            for row in recorded_files(package.metadata_folder, part)
-            if row.name.partition("/")[0] == entry and _is_code(row)
-        }
-        for package in group
-    }
-    clashes = [
-        (name, one, other)
-        for one, other in combinations(code, 2)
-        for name in sorted(code[one].keys() & code[other].keys())
-        if code[one][name] != code[other][name]
-    ]
-    involved = {name for _, *pair in clashes for name in pair}
-    members = tuple(package for package in group if package.name in involved)
-    return Overlap(members, clashes[0][0]) if clashes else None
+    claims: dict[str, dict[str, RecordedFile]] = defaultdict(dict)
+    for package in group:
+        folder = package.metadata_folder
+        main = recorded_files(folder, entry if "." in entry else f"{entry}/__init__.py")
+        for row in chain(main, islice(recorded_files(folder, ".so"), _SAMPLES)):
+            if row.name.partition("/")[0] == entry and _is_code(row):
+                claims[row.name][package.name] = row
+    clashes = {name: rows for name, rows in claims.items() if len(set(rows.values())) > 1}
+    members = tuple(p for p in group if any(p.name in rows for rows in clashes.values()))
+    return Overlap(members, min(clashes)) if clashes else None
 
 
 def _is_code(row: RecordedFile) -> bool:

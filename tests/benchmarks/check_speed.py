@@ -19,7 +19,7 @@ from lab.environments import clone  # noqa: E402
 from lab.nvml import gpu_variables  # noqa: E402
 from repairs.harness import CUDAFIX  # noqa: E402
 
-TARGET_RATIO = 5
+TARGET_RATIO = 8
 MANY_PACKAGES = 400
 
 

@@ -1,5 +1,7 @@
 """`cudafix check`: faults with no failing command. It runs nothing of the user's."""
 
+import atexit
+import gc
 from argparse import Namespace
 
 from cudafix.core.model.errors import BadInput
@@ -20,4 +22,5 @@ def check(options: Namespace) -> int:
         from cudafix.tui.commands.predict import predict
 
         return predict(request, options)
+    atexit.register(gc.freeze)  # the collections at exit would take a sixth of the whole run
     return conclude(look_once(request), options, one_line=True)
