@@ -1,19 +1,16 @@
-"""Three ways to reach a loop: in a thread, in a detached process, or one that already runs."""
+"""Two ways to start a loop: in a thread, or in a detached process."""
 
-import contextlib
 import os
 import queue
 import sys
 import threading
-from pathlib import Path
 
 from cudafix.core.model.events import Connection, Event, Intent
 from cudafix.core.model.request import Request
 from cudafix.core.session.codec import encode
-from cudafix.core.session.live import Watcher, is_alive, is_watched, open_session
-from cudafix.core.session.transcripts import Summary, new_session_folder, sessions
+from cudafix.core.session.live import Watcher, open_session
+from cudafix.core.session.transcripts import new_session_folder
 from cudafix.core.system.process import spawn_detached
-from cudafix.core.system.redact import redact_words
 
 
 class InThread:
@@ -55,33 +52,3 @@ def detached(request: Request) -> Connection:
     )
     os.close(alive)
     return watcher
-
-
-def running_work(request: Request) -> Connection | None:
-    """The repair that the user most likely came back for."""
-    here = os.uname().nodename
-    live = [
-        (folder, summary)
-        for folder, summary in sessions()
-        if summary.host == here
-        and is_alive(folder)
-        and (summary.changing or not is_watched(folder))
-    ]
-    if request.command:  # another command's verdict would pass for this one's
-        live = [entry for entry in live if tuple(entry[1].command) == redact_words(request.command)]
-    for folder, _ in _most_fitting(live, request) if live else ():
-        with contextlib.suppress(FileNotFoundError):  # it ended just now
-            return Watcher(folder)
-    return None
-
-
-def _most_fitting(live: list[tuple[Path, Summary]], request: Request) -> list[tuple[Path, Summary]]:
-    from cudafix.core.machine.target import find_target
-    from cudafix.core.model.fact import known
-    from cudafix.core.model.snapshot import EnvironmentKind
-
-    target = known(find_target(request.command, request.python, os.environ, request.cwd))
-    same = [entry for entry in live if target and entry[1].prefix == str(target.prefix)]
-    # A new login has activated nothing, and that is no choice of another environment.
-    chose = target and target.kind in (EnvironmentKind.VENV, EnvironmentKind.CONDA)
-    return same if same or chose or request.command or request.python else live

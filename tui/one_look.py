@@ -9,9 +9,9 @@ from cudafix.core.model.events import Ended
 from cudafix.core.model.request import Request
 from cudafix.core.session.channel import Channel
 from cudafix.core.session.session import run_session
+from cudafix.fixes import load_planners
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.plain_progress import PlainProgress
-from cudafix.tui.planners import load_planners
 
 
 def look_once(request: Request) -> Ended:

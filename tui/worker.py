@@ -12,7 +12,7 @@ from cudafix.core.session.codec import decode
 from cudafix.core.session.live import Broadcast, is_watched
 from cudafix.core.session.session import run_session
 from cudafix.core.session.transcripts import Summarizer, unseen_endings
-from cudafix.tui.planners import load_planners
+from cudafix.fixes import load_planners
 
 
 class Worker:

@@ -30,13 +30,6 @@ def find_target(
     return target if isinstance(target, Unknown) else replace(target, chosen_because=because)
 
 
-def command_environ(
-    command: Sequence[str], environ: Mapping[str, str], cwd: Path
-) -> dict[str, str]:
-    """The variables as the command's Python gets them, after any `env`, `export` or activation."""
-    return dict(read_command(command, environ, cwd).environ)
-
-
 def other_environments(
     environ: Mapping[str, str], cwd: Path, current: Path | None = None
 ) -> tuple[Path, ...]:

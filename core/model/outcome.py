@@ -1,13 +1,13 @@
 """How a run, and each fix in it, came out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudafix.core.model.finding import Diagnosis, Finding
-from cudafix.core.model.plan import Argv, Fix, PackageChange
+from cudafix.core.model.plan import Argv, Fix, PackageChange, Plan
 from cudafix.core.model.variables import VariableEdit
 
 if TYPE_CHECKING:  # loaded after the app's first frame
@@ -112,3 +112,12 @@ class Report:
     rollback_incomplete: bool = False
     interrupted: bool = False
     prebuilt_wheel_fits: bool | None = None  # stated by a prediction alone
+
+    @property
+    def plan_to_save(self) -> Plan | None:
+        """The fixes that were kept as one plan, or else the best one on offer."""
+        plans = [attempt.fix.plan for attempt in self.attempts if attempt.status.kept]
+        plans = plans or [fix.plan for problem in self.problems for fix in problem.fixes][:1]
+        title = "; then ".join(plan.title for plan in plans)
+        steps = tuple(step for plan in plans for step in plan.steps)
+        return replace(plans[0], title=title, steps=steps) if plans else None

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
 
 from cudafix.core.model.errors import describe_bug
 from cudafix.core.model.experiment import Experiment
@@ -26,6 +27,9 @@ from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.situation import Planner, Situation
 from cudafix.core.session.state import SessionState, ends_with
 
+if TYPE_CHECKING:
+    from cudafix.core.session.sizes import Sizes
+
 # Called late, so that a healthy machine never imports a fix.
 Planners: TypeAlias = Callable[[], Sequence[Planner]]
 Found: TypeAlias = Sequence[Plan] | Decline
@@ -36,12 +40,21 @@ _ON_THE_HOST = (Check, ClearCache, EditVariables, Install, MakeLinks, Prepare)
 class Planning:
     """It remembers what each experiment found, until the machine is next looked at."""
 
-    def __init__(self, planners: Planners, run: Callable[[Experiment], Found]) -> None:
+    def __init__(
+        self, planners: Planners, run: Callable[[Experiment], Found], shows_sizes: bool
+    ) -> None:
+        self._shows_sizes = shows_sizes
         self._planners = planners
         self._run = run
         self._snapshot: Snapshot | None = None
         self._found: dict[str, Found] = {}
         self._waiting: list[tuple[Finding, Experiment]] = []
+
+    @cached_property
+    def _sizes(self) -> "Sizes":
+        from cudafix.core.session.sizes import Sizes
+
+        return Sizes()
 
     def problem(self, situation: Situation) -> Problem:
         if situation.snapshot is not self._snapshot:
@@ -62,6 +75,7 @@ class Planning:
         if plan := keeping_the_path(finding, command):
             return Problem(finding, tuple(_assessed(plan, situation)))
         problem = plan_for(situation, (saved_earlier.PLANNER, *self._planners()), found)
+        problem = self._sizes.added_to(problem, situation) if self._shows_sizes else problem
         plans = (fix.plan for fix in problem.fixes)
         return replace(problem, origins=origins_of(finding, plans, situation.snapshot, command))
 

@@ -1,6 +1,5 @@
 """The loop: examine, report, then act on each answer until nobody wants more."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -38,6 +37,7 @@ from cudafix.core.session.observation import Observation
 from cudafix.core.session.observe import Observer
 from cudafix.core.session.planning import Found, Planners, Planning
 from cudafix.core.session.repair import Repair
+from cudafix.core.session.report import exit_status, make_report, why_not_apply
 from cudafix.core.session.situation import Situation
 from cudafix.core.session.state import SessionState
 from cudafix.core.system.folders import cache_folder
@@ -71,7 +71,7 @@ class _Session:
         self.transcripts = transcripts
         self.observer = Observer(request, transcripts, channel.emit)
         self.repair = Repair(self.observer, channel)
-        self.planning = Planning(planners, self._experiment)
+        self.planning = Planning(planners, self._experiment, request.interactive or request.dry_run)
 
     def run(self) -> Ended:
         unfinished = self.repair.recover(self.request)
@@ -92,7 +92,7 @@ class _Session:
         finally:
             self.repair.release(verdict)
         report = self._report()
-        return Ended(_exit_status(report, self._holds_on_activation()), report)
+        return Ended(exit_status(report, self.state, self._as_typed), report)
 
     @property
     def _unattended(self) -> bool:
@@ -282,54 +282,7 @@ class _Session:
         self._start_from(now)
 
     def _cannot_apply(self) -> str:
-        elsewhere = self.state.latest.diagnosis.from_elsewhere
-        if not self.request.probe:
-            return "With --no-probe the log is judged alone, so nothing is applied."
-        if elsewhere:
-            origin = "another environment" if self.request.command else "another machine"
-            return f"This log is from {origin}, so nothing is applied: {elsewhere}"
-        return self.repair.obstacle
-
-    def _holds_on_activation(self) -> bool:
-        """The user's shell was activated before the fix. The next one gets its variables."""
-        active = (os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
-        if self.state.invocation != replace(self._as_typed, adds_saved=True):
-            return False
-        from cudafix.core.changes.activation import can_edit
-
-        prefix = self.state.latest.snapshot.prefix
-        return bool(prefix and str(prefix) in active and can_edit(prefix))
+        return why_not_apply(self.state, self.observer, self.repair)
 
     def _report(self) -> Report:
-        state, request = self.state, self.request
-        works = state.invocation.spelled_out(self.observer.saved_edits())
-        logs = (word for log in request.logs for word in ("--log", log))
-        return Report(
-            verdict=state.verdict,
-            problems=state.every_problem,
-            diagnosis=state.latest.diagnosis,
-            logs=state.latest.logs,
-            snapshot=state.latest.snapshot,
-            attempts=tuple(state.attempts),
-            last_replay=state.latest.replay,
-            command=works.argv,
-            command_variables=works.variables,
-            arguments=(*request.options, *(("--", *request.command) if request.command else logs)),
-            variable_edits=self.observer.edits_lacking(),
-            run_id=self.repair.run_id,
-            dry_run=self.channel.dry_run,
-            cannot_apply=self._cannot_apply(),
-            notes=state.notes(),
-            rollback_incomplete=self.repair.rollback_incomplete,
-            interrupted=self.channel.quitting and not request.interactive,
-        )
-
-
-def _exit_status(report: Report, holds_on_activation: bool) -> ExitStatus:
-    if report.rollback_incomplete:
-        return ExitStatus.ROLLBACK_INCOMPLETE
-    if report.interrupted:
-        return ExitStatus.INTERRUPTED
-    lasts = report.verdict is not Verdict.WORKAROUND or holds_on_activation
-    passes = report.verdict is not Verdict.FAILING and lasts
-    return ExitStatus.OK if passes else ExitStatus.PROBLEM_REMAINS
+        return make_report(self.state, self.observer, self.repair, self.channel)

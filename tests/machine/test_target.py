@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from lab.environments import fingerprint
 from machine.staging import BASE_PYTHON, conda_environment, hung, script, site, venv, write
 
+from cudafix.core.machine.command import read_command
 from cudafix.core.machine.probe import probe
-from cudafix.core.machine.target import command_environ, find_target, other_environments
+from cudafix.core.machine.target import find_target, other_environments
 from cudafix.core.model.errors import BadInput
 from cudafix.core.model.fact import Absent
 from cudafix.core.model.snapshot import EnvironmentKind, Manager
@@ -180,7 +181,7 @@ def test_pixi_names_its_environment(tmp_path, environ):
 
 def test_the_commands_own_variables_are_seen(two, tmp_path, environ):
     command = ["bash", "-c", "export CC=gcc-9; unset HOME; X=1 ls; CUDA_HOME=/a/$CC python x"]
-    seen = command_environ(command, environ, tmp_path)
+    seen = read_command(command, environ, tmp_path).environ
     assert (seen["CC"], seen["CUDA_HOME"]) == ("gcc-9", "/a/gcc-9")
     assert not {"HOME", "X"} & seen.keys()
 
@@ -188,7 +189,7 @@ def test_the_commands_own_variables_are_seen(two, tmp_path, environ):
 def test_a_value_that_only_a_shell_could_compute_is_not_guessed(two, tmp_path, environ):
     environ["CUDA_HOME"] = "/before"
     command = ["bash", "-c", 'export CUDA_HOME="$(cat place)/cuda" CC=$(which gcc); python x']
-    assert command_environ(command, environ, tmp_path) == environ
+    assert read_command(command, environ, tmp_path).environ == environ
 
 
 def test_sites_are_in_the_interpreters_own_order(tmp_path, environ):
@@ -249,7 +250,7 @@ WORDS = "env bash -c uv run pip conda activate -n -p --python srun A=b -u cd sou
 @given(st.lists(st.sampled_from(WORDS.split()) | st.text(max_size=9), max_size=9), st.booleans())
 def test_any_command_is_followed_without_error(words, as_script):
     command = ["sh", "-c", " ".join(words)] if as_script else words
-    seen = command_environ(command, {"PATH": "/nowhere"}, Path("/nowhere"))
+    seen = read_command(command, {"PATH": "/nowhere"}, Path("/nowhere")).environ
     assert all(isinstance(value, str) for value in seen.values())
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from lab.index import serve
 from lab.world import setting, statuses
 from uv import find_uv_bin
 
@@ -85,3 +86,13 @@ def test_a_dry_run_of_an_installer_changes_nothing_and_says_what_it_would_break(
     status, report = broken.run(command=command, dry_run=True, python=broken.environment.python)
     assert broken.unchanged and "base 2.0 to 1.0" in " ".join(report.notes)
     assert (status, report.problems[0].finding.cause) == (1, "install-breaks-stack")
+
+
+def test_a_download_shows_its_size_before_consent(broken, monkeypatch):
+    with serve(broken.folder / "index") as index:
+        for name, value in index.variables.items():
+            monkeypatch.setenv(name, value)
+        published = index.publish("base", "1.0")
+        _, report = broken.run(lambda _: [older_base(broken)], dry_run=True)
+    (change,) = report.problems[0].fixes[0].plan.steps[0].changes
+    assert change.download_bytes == published.stat().st_size

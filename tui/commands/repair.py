@@ -20,7 +20,7 @@ def repair(options: Namespace) -> int:
     request = build_request(options)
     if _has_screen(options):
         return _full_screen(request, options)
-    attached = None if options.json else _running_work(request)
+    attached = None if options.json or request.logs else _running_work(request)
     if request.interactive:
         from cudafix.tui.handover import handed_over
 
@@ -64,21 +64,13 @@ def conclude(
 
 
 def save_plan(report: Report, options: Namespace) -> None:
-    """The fixes that were kept, or else the best one on offer."""
     if not (options.save_script or options.save_dockerfile):
         return
     from cudafix.tui.output.script import as_dockerfile, as_script
 
-    plans = [attempt.fix.plan for attempt in report.attempts if attempt.status.kept]
-    plans = plans or [fix.plan for problem in report.problems for fix in problem.fixes][:1]
-    if not plans:
+    if not (plan := report.plan_to_save):
         Console(sys.stderr).line("There is no plan to save.", "note: ")
         return
-    plan = replace(
-        plans[0],
-        title="; then ".join(plan.title for plan in plans),
-        steps=tuple(step for plan in plans for step in plan.steps),
-    )
     for path, render in (
         (options.save_script, as_script),
         (options.save_dockerfile, as_dockerfile),
@@ -107,9 +99,7 @@ def _keyboard_exists() -> bool:
 
 
 def _running_work(request: Request) -> Connection | None:
-    if request.yes or request.dry_run or request.logs or not request.probe:
-        return None
-    from cudafix.tui.connections import running_work
+    from cudafix.core.session.attach import running_work
 
     return running_work(request)
 
