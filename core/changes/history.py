@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cudafix.core.changes import journal
 from cudafix.core.changes.lock import EnvironmentLock, holder_of
-from cudafix.core.changes.run_log import FixLog, FixStage, RunLog, runs_folder
-from cudafix.core.changes.undo.reversible import discard_store
+from cudafix.core.changes.run_log import STORE_NAME, FixLog, FixStage, RunLog, runs_folder
 from cudafix.core.changes.undo.rollback import Rollback
+from cudafix.core.changes.undo.salvage import rewrite_journal, surviving_beginning
 from cudafix.core.model.errors import (
     BadInput,
     CudafixError,
@@ -22,6 +22,7 @@ from cudafix.core.model.errors import (
 )
 from cudafix.core.model.events import Emit
 from cudafix.core.model.plan import Argv
+from cudafix.core.system import files
 
 _INTERRUPTED = "interrupted"
 
@@ -64,19 +65,8 @@ class RunRecord:
 
 
 def list_runs(prefix: Path | None = None) -> tuple[RunRecord, ...]:
-    """Newest first. A run that cannot be read is listed for every environment."""
-    records = []
-    for folder in _run_folders():
-        try:
-            log = RunLog.read(folder)
-        except UnreadableRecord as error:
-            started = datetime.fromtimestamp(folder.stat().st_mtime).astimezone()
-            records.append(
-                RunRecord(folder.name, started, RunState.UNREADABLE, description=str(error))
-            )
-        else:
-            if log and _is_about(log, prefix):
-                records.append(_record(log))
+    """Newest first. A run whose environment cannot be told is listed for every one."""
+    records = filter(None, (_record_in(folder, prefix) for folder in _run_folders()))
     return tuple(sorted(records, key=lambda record: record.started, reverse=True))
 
 
@@ -94,34 +84,38 @@ def require_settled(prefix: Path) -> None:
 
 def find_undoable(run_id: str = "", prefix: Path | None = None) -> RunRecord:
     """The named run, or else the last one that has something to undo."""
+    settled = (RunState.UNCHANGED, RunState.UNDONE, RunState.PRUNED)
     if run_id:
-        record = _record(_read(run_id))
+        record = named_run(run_id)
+    elif found := next((each for each in list_runs(prefix) if each.state not in settled), None):
+        record = found  # even an unreadable one: passing over it would undo an older run
     else:
-        settled = (RunState.UNCHANGED, RunState.UNDONE, RunState.PRUNED)
-        found = next((each for each in list_runs(prefix) if each.state not in settled), None)
-        if found is None:
-            raise NothingToUndo("there is nothing to undo")
-        record = found
-    if record.state is RunState.UNREADABLE:
-        # Passing over it would undo an older run than the user means.
-        raise UnreadableRecord(record.description)
+        raise NothingToUndo(f"there is nothing to undo{f' in {prefix}' if prefix else ''}")
     if record.state is RunState.PRUNED:
         raise UndoRefused(f"run {record.id} cannot be undone: its undo data was pruned")
-    if not record.can_undo and record.state is not RunState.RUNNING:
+    if record.state in settled:
         raise NothingToUndo(f"run {record.id} has nothing to undo: it is {record.state.value}")
     return record
 
 
-def undo(run_id: str, emit: Emit, prefix: Path | None = None) -> RunRecord:
-    """Put back all that a run changed. Raises UndoRefused, having touched nothing, if it cannot."""
-    with _holding(find_undoable(run_id, prefix).id, "cudafix undo") as log:
-        _take_back(log, emit, whole_run=True)
+def undo(run_id: str, emit: Emit, prefix: Path | None = None, *, force: bool = False) -> RunRecord:
+    """Put back all that a run changed. Raises UndoRefused, having touched nothing, if it cannot.
+
+    No environment but `prefix` is changed. If the run's own is gone, it may have been moved there.
+    """
+    record = find_undoable(run_id, prefix)
+    if record.state is RunState.UNREADABLE:
+        if not force:
+            raise UnreadableRecord(record.description)
+        rewrite_journal(runs_folder() / record.id, prefix)
+    with _holding(record.id, "cudafix undo", prefix) as log:
+        _take_back(log, emit, whole_run=True, force=force)
     return _record(log)
 
 
 def recover(run_id: str, emit: Emit) -> RunRecord:
     """Roll back only the fix that a crash left half done, so that the repair can go on."""
-    with _holding(run_id, "cudafix") as log:
+    with _holding(named_run(run_id).id, "cudafix") as log:
         _take_back(log, emit, whole_run=log.undoing)
         if not log.verdict:
             log.append(journal.RunEnded(_INTERRUPTED))
@@ -131,13 +125,18 @@ def recover(run_id: str, emit: Emit) -> RunRecord:
 def prune(run_id: str = "", *, older_than: timedelta = timedelta()) -> tuple[RunRecord, ...]:
     """Delete undo data, and return the runs as they were. An interrupted run must be named."""
     if run_id:
-        chosen = [_record(_read(run_id))]
+        chosen = [named_run(run_id)]
     else:
         limit = datetime.now().astimezone() - older_than
         busy = (RunState.RUNNING, RunState.INTERRUPTED, RunState.UNREADABLE)
         idle = (each for each in list_runs() if each.state not in busy and each.started <= limit)
         chosen = [each for each in idle if each.size and not holder_of(each.prefix)]
     for record in chosen:
+        if record.state is RunState.UNREADABLE:
+            files.remove(runs_folder() / record.id)
+            if record.prefix.is_absolute():
+                files.remove(record.prefix / STORE_NAME / record.id)
+            continue
         with _holding(record.id, "cudafix history") as log:
             if log.in_effect or log.unsettled:
                 log.append(journal.Pruned())
@@ -149,24 +148,63 @@ def disk_use() -> int:
     return sum(record.size for record in list_runs())
 
 
-def _take_back(log: RunLog, emit: Emit, *, whole_run: bool) -> None:
+class UndoObjection(UndoRefused):
+    """The user may overrule it."""
+
+    def __init__(self, run_id: str, reasons: str) -> None:
+        super().__init__(
+            f"run {run_id} was left as it is, because {reasons}. `cudafix undo {run_id} --force` "
+            "undoes it all the same, and moves aside whatever is in the way"
+        )
+        self.reasons = reasons
+
+
+def _take_back(log: RunLog, emit: Emit, *, whole_run: bool, force: bool = False) -> None:
+    if log.in_effect and not log.prefix.is_dir():
+        raise _gone(log)
     fixes = [fix for fix in log.fixes if whole_run or fix.half_done]
-    Rollback(log, fixes, after_crash=True).perform(_INTERRUPTED, emit, whole_run=whole_run)
-    if not log.in_effect:
-        _discard_data(log)
+    rollback = Rollback(log, fixes, after_crash=True)
+    if log.unrecorded_move and not rollback.finds_its_files():
+        raise _gone(_read(log.id))
+    if not force and (reasons := "; and ".join(rollback.objections())):
+        raise UndoObjection(log.id, reasons)
+    log.record_move()
+    try:
+        rollback.perform(_INTERRUPTED, emit, whole_run=whole_run)
+    finally:
+        if not log.in_effect:
+            _discard_data(log)
+    log.discard_pools()
+
+
+def _gone(log: RunLog) -> UndoRefused:
+    return UndoRefused(
+        f"run {log.id} changed {log.prefix}, which no longer exists. If it was moved, run "
+        f"`cudafix undo {log.id} --python NEW_FOLDER`; if not, `cudafix history --prune {log.id}`"
+    )
 
 
 def _discard_data(log: RunLog) -> None:
     for change in log.changes:
-        discard_store(change)
+        change.discard()
+    log.discard_pools()
     log.release_reserve()
 
 
 @contextlib.contextmanager
-def _holding(run_id: str, purpose: str) -> Iterator[RunLog]:
+def _holding(run_id: str, purpose: str, prefix: Path | None = None) -> Iterator[RunLog]:
+    place = _read(run_id).prefix
+    moved = prefix is not None and not _is_same(place, prefix)
+    if moved and place.exists():
+        raise UndoRefused(
+            f"run {run_id} changed {place}, and not {prefix}: `cudafix undo {run_id}` undoes it"
+        )
     try:
-        with contextlib.closing(EnvironmentLock(_read(run_id).prefix, run_id, purpose)):
-            yield _read(run_id)  # it may have grown before the lock was ours
+        with contextlib.closing(EnvironmentLock(prefix or place, run_id, purpose)):
+            log = _read(run_id)  # it may have grown before the lock was ours
+            if prefix and moved:
+                log.assume_moved_to(prefix.resolve())
+            yield log
     except OSError as error:
         raise CudafixError(f"run {run_id} could not be handled: {error}") from error
 
@@ -178,23 +216,50 @@ def _run_folders() -> list[Path]:
 def _logs(prefix: Path) -> Iterator[RunLog]:
     for folder in sorted(_run_folders(), reverse=True):
         with contextlib.suppress(UnreadableRecord):
-            if (log := RunLog.read(folder)) and _is_about(log, prefix):
+            if (log := RunLog.read(folder)) and _is_same(log.prefix, prefix):
                 yield log
 
 
-def _read(run_id: str) -> RunLog:
+def named_run(run_id: str) -> RunRecord:
     """Either end of an id will do, if only one run has it."""
     named = [f for f in _run_folders() if f.name.startswith(run_id) or f.name.endswith(run_id)]
     if len(named) > 1:
         raise BadInput(f"{len(named)} runs match {run_id}: give the whole id")
-    log = RunLog.read(named[0]) if named else None
-    if log is None:
+    record = _record_in(named[0], None) if named else None
+    if record is None:
+        raise BadInput(f"there is no run {run_id}: `cudafix history` lists them")
+    return record
+
+
+def _read(run_id: str) -> RunLog:
+    if not (log := RunLog.read(runs_folder() / run_id)):
         raise BadInput(f"there is no run {run_id}: `cudafix history` lists them")
     return log
 
 
-def _is_about(log: RunLog, prefix: Path | None) -> bool:
-    return prefix is None or log.prefix == prefix.resolve()
+def _is_same(one: Path, other: Path) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _record_in(folder: Path, prefix: Path | None) -> RunRecord | None:
+    try:
+        log = RunLog.read(folder)
+    except UnreadableRecord as error:
+        began = surviving_beginning(folder)
+        if prefix and began and not _is_same(Path(began.prefix), prefix):
+            return None
+        ways = (
+            f". `cudafix undo {folder.name} --force` undoes the run from its saved files, "
+            f"and `cudafix history --prune {folder.name}` gives it up"
+        )
+        return RunRecord(
+            folder.name,
+            datetime.fromtimestamp(folder.stat().st_mtime).astimezone(),
+            RunState.UNREADABLE,
+            Path(began.prefix if began else ""),
+            description=str(error) + ("" if isinstance(error, journal.NewerFormat) else ways),
+        )
+    return _record(log) if log and (prefix is None or _is_same(log.prefix, prefix)) else None
 
 
 def _record(log: RunLog) -> RunRecord:
@@ -206,11 +271,15 @@ def _record(log: RunLog) -> RunRecord:
         prefix=log.prefix,
         command=log.began.command,
         cwd=Path(log.began.cwd),
-        fixes=tuple(map(_fix_record, log.fixes)),
+        fixes=tuple(_fix_record(f) for f in log.fixes if f in log.own_fixes or _did_something(f)),
         verdict="" if log.verdict == _INTERRUPTED else log.verdict,
-        size=sum(_bytes_freed(change.store) for change in log.changes),
+        size=sum(files.own_bytes(log.store_root(beside)) for beside in (False, True)),
         description=_where_it_stopped(log) if state is RunState.INTERRUPTED else "",
     )
+
+
+def _did_something(fix: FixLog) -> bool:
+    return fix.half_done or any(change.paths for change in fix.changes)
 
 
 def _fix_record(fix: FixLog) -> FixRecord:
@@ -240,14 +309,3 @@ def _where_it_stopped(log: RunLog) -> str:
         return f"It stopped while rolling back '{fix.began.title}'."
     step = f", at the step '{fix.step.title}'" if fix.step else ""
     return f"It stopped during '{fix.began.title}'{step}."
-
-
-def _bytes_freed(store: Path) -> int:
-    """A file that a package cache or another environment also links takes no room of its own."""
-    total = 0
-    for folder, _, names in os.walk(store):
-        for name in names:
-            with contextlib.suppress(OSError):
-                found = os.lstat(f"{folder}/{name}")
-                total += found.st_size if found.st_nlink == 1 else 0
-    return total

@@ -9,8 +9,12 @@ import msgspec
 
 from cudafix.core.model.errors import UnreadableRecord
 
-FORMAT = 1
+FORMAT = 2
 SIZE_LIMIT = 16 << 20
+
+
+class NewerFormat(UnreadableRecord):
+    """Not damaged: a later cudafix wrote it."""
 
 
 class _Entry(msgspec.Struct, frozen=True, tag_field="entry"):
@@ -43,7 +47,7 @@ class StepEnded(_Entry, frozen=True, tag="StepEnded"):
 
 
 class ChangeBegan(_Entry, frozen=True, tag="ChangeBegan"):
-    """Files are being set aside. None has changed yet."""
+    """Files are being saved. None has changed yet."""
 
     beside_environment: bool  # where they are kept
     in_cache: bool
@@ -88,6 +92,13 @@ class RunEnded(_Entry, frozen=True, tag="RunEnded"):
     verdict: str
 
 
+class Moved(_Entry, frozen=True, tag="Moved"):
+    """The folder `old`, which is the environment or holds it, is now `new`."""
+
+    old: str
+    new: str
+
+
 class Pruned(_Entry, frozen=True, tag="Pruned"):
     pass
 
@@ -107,6 +118,7 @@ Record: TypeAlias = (
     | UndoBegan
     | UndoEnded
     | RunEnded
+    | Moved
     | Pruned
 )
 
@@ -129,20 +141,23 @@ def read_records(path: Path) -> list[Record]:
     return records
 
 
-def append_record(path: Path, record: Record) -> None:
+def encode(record: Record) -> bytes:
     # msgspec's own encoder refuses a file name that is not UTF-8.
-    line = json.dumps(msgspec.to_builtins(record)) + "\n"
+    return json.dumps(msgspec.to_builtins(record)).encode() + b"\n"
+
+
+def append_record(path: Path, record: Record) -> None:
     with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
         file.seek(len(_whole_entries(file.read())))
         file.truncate()
-        file.write(line.encode())
+        file.write(encode(record))
         file.flush()
         os.fsync(file.fileno())
 
 
 def require_known_format(found: int, newest: int, path: Path) -> None:
     if found > newest:
-        raise UnreadableRecord(
+        raise NewerFormat(
             f"{path} has format {found}, and this cudafix reads format {newest}: upgrade cudafix"
         )
 

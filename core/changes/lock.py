@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cudafix.core.changes.environment_folder import environment_folder
 from cudafix.core.model.errors import EnvironmentBusy
+from cudafix.core.system.files import DISK_FULL
 from cudafix.core.system.folders import make_private
 
 FORMAT = 1
@@ -36,11 +37,11 @@ class EnvironmentLock:
     """Locks a state file, which other hosts see, and the folder itself, which other users see."""
 
     def __init__(self, prefix: Path, run_id: str, command: str) -> None:
-        path = make_private(environment_folder(prefix)) / "lock"
         self._descriptors: list[int] = []
         try:
-            self._take(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), prefix)
-            self._introduce(Holder(os.getpid(), socket.gethostname(), command, run_id))
+            if (descriptor := _open_lock_file(prefix)) is not None:
+                self._take(descriptor, prefix)
+                self._introduce(Holder(os.getpid(), socket.gethostname(), command, run_id))
             if os.access(prefix, os.R_OK):
                 self._take(os.open(prefix, os.O_RDONLY), prefix)
         except BaseException:
@@ -85,6 +86,17 @@ def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
         # Any other error is from a filesystem with no locks, such as Lustre mounted without them.
         return error.errno not in (errno.EAGAIN, errno.EACCES)
     return True
+
+
+def _open_lock_file(prefix: Path) -> int | None:
+    """None on a full disk, where the environment's own folder has to do."""
+    try:
+        path = make_private(environment_folder(prefix)) / "lock"
+        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        return None
 
 
 def _busy_message(prefix: Path) -> str:

@@ -14,19 +14,21 @@ from pathlib import Path
 from cudafix import core
 from cudafix.core.changes import history, journal, package_changes
 from cudafix.core.changes.lock import EnvironmentLock
-from cudafix.core.changes.run_log import FixStage, RunLog, runs_folder
+from cudafix.core.changes.run_log import OWN_INSTALL, FixStage, RunLog, runs_folder
 from cudafix.core.changes.step_command import StepRunner
 from cudafix.core.changes.steps import Performer
-from cudafix.core.changes.undo.forecast import forecast_command
-from cudafix.core.changes.undo.reversible import reversible, seal_open_change
+from cudafix.core.changes.undo.forecast import forecast_replay
 from cudafix.core.changes.undo.rollback import Rollback
-from cudafix.core.changes.undo.scope import scope_of_environment
+from cudafix.core.changes.undo.saving import Saver, seal_open_change
 from cudafix.core.model.errors import CudafixError, RollbackIncomplete
+from cudafix.core.model.events import Emit, Event, Notice, Progress
 from cudafix.core.model.outcome import FixStatus, StepResult, StepStatus, Verdict
-from cudafix.core.model.plan import Argv, Install, PackageChange, Plan, Prepare, Step
+from cudafix.core.model.plan import Argv, Effects, Install, PackageChange, Plan, Prepare, Step
 from cudafix.core.model.snapshot import Target
-from cudafix.core.system import process
+from cudafix.core.system import files, process
 from cudafix.core.system.redact import redact, redact_words
+
+_ANYTHING = Effects()
 
 
 class Run:
@@ -40,6 +42,7 @@ class Run:
         self._began = began
         self._lock = lock
         self._log: RunLog | None = None
+        self._saver = Saver()
 
     @classmethod
     def begin(cls, target: Target, command: Argv, cwd: Path) -> "Run":
@@ -59,10 +62,7 @@ class Run:
         return self._log is not None and self._log.in_effect
 
     def begin_fix(self, cause: str, plan: Plan) -> None:
-        history.require_settled(self._target.prefix)
-        with _as_one_line("the journal could not be written"):
-            self._log = self._log or RunLog.create(runs_folder() / self.id, self._began)
-            self._log.append(journal.FixBegan(time.time_ns(), cause, plan.id, redact(plan.title)))
+        self._begin(journal.FixBegan(time.time_ns(), cause, plan.id, redact(plan.title)))
 
     def resolve_changes(self, step: Install) -> tuple[PackageChange, ...]:
         return package_changes.expected_changes(step, self._target)
@@ -78,7 +78,7 @@ class Run:
         try:
             log.append(journal.StepBegan(redact(step.title), fills))
             with process.marked(self._began.mark):
-                result = Performer(log, self._target, runner).perform(step)
+                result = Performer(log, self._saver, self._target, runner).perform(step)
         except (CudafixError, OSError) as error:
             status = StepStatus.CANCELLED if control.cancelled else StepStatus.FAILED
             result = StepResult(status, reason=_one_line(error))
@@ -88,40 +88,93 @@ class Run:
         return replace(result, seconds=seconds, output=output if output.exists() else None)
 
     @contextlib.contextmanager
-    def guard(self, title: str) -> Iterator[None]:
-        """Whatever changes in the environment meanwhile becomes part of the current fix."""
+    def guard(
+        self,
+        title: str,
+        effects: Effects = _ANYTHING,
+        control: process.Control | None = None,
+        emit: Emit = lambda event: None,
+    ) -> Iterator[None]:
+        """What the user's command installs meanwhile becomes part of the current fix."""
         log = self._open_log()
         log.append(journal.StepBegan(redact(title)))
-        scope = scope_of_environment(self._target, Path(self._began.cwd))
-        forecast = forecast_command(self._began.command, self._target, os.environ)
-        with reversible(log, scope, forecast), process.marked(self._began.mark):
-            yield
+        forecast = forecast_replay(effects, self._target, Path(self._began.cwd))
+
+        def count(done: int, total: int) -> None:
+            emit(Progress("Backing up for undo", done, total))
+
+        with self._saver.reversible(log, forecast, control or process.Control(), count):
+            with process.marked(self._began.mark):
+                yield
         log.append(journal.StepEnded(StepStatus.DONE.value))
+
+    @contextlib.contextmanager
+    def guard_first_replay(
+        self, effects: Effects, control: process.Control, emit: Emit
+    ) -> Iterator[None]:
+        """The same with no fix open. The command runs even if it cannot be backed up."""
+        title = "What the command itself installed"
+        stack = contextlib.ExitStack()
+        try:
+            try:
+                self._begin(journal.FixBegan(time.time_ns(), "", OWN_INSTALL, title))
+                stack.callback(self._keep_own_install)
+                stack.enter_context(self.guard("Run the command", effects, control, emit))
+            except (CudafixError, OSError) as error:
+                if not control.cancelled:
+                    emit(_not_covered(error))
+            yield
+        finally:
+            try:
+                stack.close()
+            except (CudafixError, OSError) as error:
+                emit(_not_covered(error))
 
     def keep_fix(self, status: FixStatus = FixStatus.PROGRESS) -> None:
         log = self._open_log()
         seal_open_change(log)
         log.append(journal.FixKept(status.value))
 
-    def roll_back_fix(self, status: FixStatus = FixStatus.FAILED) -> None:
-        """The newest fix that is still in place. Raises RollbackIncomplete."""
+    def roll_back_fix(self, status: FixStatus = FixStatus.FAILED) -> tuple[str, ...]:
+        """The newest fix that is still in place. Raises RollbackIncomplete.
+
+        Returns what the user should know: files that were moved aside, or left alone.
+        """
         log = self._log
-        in_place = [f for f in log.fixes if f.stage is not FixStage.ROLLED_BACK] if log else []
+        in_place = [f for f in log.own_fixes if f.stage is not FixStage.ROLLED_BACK] if log else []
         if not (log and in_place):
-            return
+            return ()
+        events: list[Event] = []
         try:
-            Rollback(log, in_place[-1:], after_crash=False).perform(status.value, lambda _: None)
+            Rollback(log, in_place[-1:], after_crash=False).perform(status.value, events.append)
         except (CudafixError, OSError) as error:
-            raise RollbackIncomplete(_one_line(error)) from error
+            raise RollbackIncomplete(" ".join([*_notes(events), _one_line(error)])) from error
+        return _notes(events)
 
     def finish(self, verdict: Verdict) -> None:
         """Releases the environment. A fix still open is left for the next start to offer."""
-        if self._log:
+        if log := self._log:
             with contextlib.suppress(OSError):
-                self._log.append(journal.RunEnded(verdict.value))
-                if not self._log.in_effect:
-                    self._log.release_reserve()
+                log.append(journal.RunEnded(verdict.value))
+                if not log.unsettled:
+                    log.discard_pools()
+                if not log.in_effect:
+                    log.release_reserve()
+                if not (log.in_effect or log.own_fixes):
+                    files.remove(log.folder)
+                    self._log = None
         self._lock.close()
+
+    def _begin(self, fix: journal.FixBegan) -> None:
+        history.require_settled(self._target.prefix)
+        with _as_one_line("the journal could not be written"):
+            self._log = self._log or RunLog.create(runs_folder() / self.id, self._began)
+            self._log.append(fix)
+
+    def _keep_own_install(self) -> None:
+        log = self._open_log()
+        seal_open_change(log)
+        log.append(journal.FixKept("kept"))
 
     def _open_log(self) -> RunLog:
         if not (self._log and self._log.fixes and self._log.fixes[-1].stage is FixStage.OPEN):
@@ -132,8 +185,16 @@ class Run:
 def _import_everything() -> None:
     """The run is about to change the files that a later import would read."""
     names = [module.name for module in pkgutil.walk_packages(core.__path__, f"{core.__name__}.")]
-    for name in ("ctypes", "encodings.cp437", "sh", *names):
+    for name in ("ctypes", "encodings.cp437", *names):
         importlib.import_module(name)
+
+
+def _notes(events: list[Event]) -> tuple[str, ...]:
+    return tuple(event.text for event in events if isinstance(event, Notice))
+
+
+def _not_covered(error: Exception) -> Notice:
+    return Notice(f"Undo will not cover what the command installs: {_one_line(error)}", True)
 
 
 def _one_line(error: Exception) -> str:
@@ -148,4 +209,6 @@ def _as_one_line(what: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CudafixError(f"{what}: {_one_line(error)}") from error
+        full = error.errno in files.DISK_FULL
+        way_out = ". Make room there, or set XDG_STATE_HOME to another disk" if full else ""
+        raise CudafixError(f"{what}: {_one_line(error)}{way_out}") from error

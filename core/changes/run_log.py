@@ -1,6 +1,5 @@
 """Where a run stands, as its journal tells it. The live run and a later undo use the same view."""
 
-import errno
 import os
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,13 +8,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from cudafix.core.changes import journal
-from cudafix.core.changes.undo.scope import STORE_NAME
 from cudafix.core.model.errors import UnreadableRecord
 from cudafix.core.model.outcome import FixStatus, StepStatus
 from cudafix.core.system import files
 from cudafix.core.system.folders import make_private, state_folder
 
 JOURNAL_NAME = "journal.jsonl"
+STORE_NAME = ".cudafix-undo"
+OWN_INSTALL = "own-install"  # in place of a plan's id, for what the first replay installed
 _RESERVE_BYTES = 64 << 10
 
 T = TypeVar("T")
@@ -48,6 +48,9 @@ class Change:
         return self.stage is ChangeStage.OPEN or (
             self.stage is ChangeStage.SEALED and self.paths > 0
         )
+
+    def discard(self) -> None:
+        _remove_from_store(self.store)
 
 
 @dataclass
@@ -87,12 +90,15 @@ class RunLog:
         self.undoing = False
         self.undone = False
         self.pruned = False
+        self.unrecorded_move: journal.Moved | None = None
+        self._moves: list[journal.Moved] = []
 
     @classmethod
     def create(cls, folder: Path, began: journal.RunBegan) -> "RunLog":
         make_private(folder)
         files.write_whole(folder / "reserve", os.urandom(_RESERVE_BYTES))
         journal.append_record(folder / JOURNAL_NAME, began)
+        files.flush([folder, folder.parent])
         return cls(folder, began)
 
     @classmethod
@@ -119,6 +125,11 @@ class RunLog:
         return self.folder.name
 
     @property
+    def own_fixes(self) -> list[FixLog]:
+        """Without what the user's command installed by itself."""
+        return [fix for fix in self.fixes if fix.began.plan != OWN_INSTALL]
+
+    @property
     def in_effect(self) -> bool:
         return not self.pruned and any(fix.changes_to_revert for fix in self.fixes)
 
@@ -135,11 +146,52 @@ class RunLog:
     def store_root(self, beside_environment: bool) -> Path:
         return self.prefix / STORE_NAME / self.id if beside_environment else self.folder / "undo"
 
+    def aside_folder(self, beside_environment: bool) -> Path:
+        """For what undo took out and may be the user's. Nothing ever deletes it."""
+        if beside_environment:
+            return self.prefix / STORE_NAME / f"{self.id}-aside"
+        return state_folder() / "aside" / self.id
+
+    def discard_pools(self) -> None:
+        for beside_environment in (False, True):
+            _remove_from_store(self.store_root(beside_environment) / "pool")
+
+    def as_it_is(self, path: str) -> str:
+        """Where a stored path is, now that the environment has been moved."""
+        for move in self._moves:
+            path = _rebased(path, move.old, move.new)
+        return path
+
+    def as_it_was(self, path: str) -> str:
+        for move in reversed(self._moves):
+            path = _rebased(path, move.new, move.old)
+        return path
+
+    def assume_moved_to(self, prefix: Path) -> None:
+        """Nothing is stored until `record_move`. A project folder may have moved along."""
+        old, new = self.prefix, prefix
+        while old.name == new.name and not old.parent.exists():
+            old, new = old.parent, new.parent
+        self.unrecorded_move = journal.Moved(str(old), str(new))
+        self._follow(self.unrecorded_move)
+
+    def record_move(self) -> None:
+        if self.unrecorded_move:
+            journal.append_record(self.folder / JOURNAL_NAME, self.unrecorded_move)
+            self.unrecorded_move = None
+
+    def _follow(self, move: journal.Moved) -> None:
+        self._moves.append(move)
+        self.prefix = Path(_rebased(str(self.prefix), move.old, move.new))
+        for change in self.changes:
+            if not change.store.is_relative_to(self.folder):
+                change.store = self.store_root(True) / change.store.name
+
     def append(self, record: journal.Record) -> None:
         try:
             journal.append_record(self.folder / JOURNAL_NAME, record)
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno not in files.DISK_FULL:
                 raise
             # A rollback has to be recorded even on a full disk.
             self.release_reserve()
@@ -187,8 +239,20 @@ class RunLog:
                 self.undoing, self.undone = False, True
             case journal.RunEnded(verdict):
                 self.verdict = verdict
+            case journal.Moved():
+                self._follow(record)
             case journal.Pruned():
                 self.pruned = True
+
+
+def _remove_from_store(folder: Path) -> None:
+    files.remove(folder)
+    files.remove_if_empty(folder.parent)
+    files.remove_if_empty(folder.parent.parent)
+
+
+def _rebased(path: str, old: str, new: str) -> str:
+    return new + path[len(old) :] if f"{path}/".startswith(f"{old}/") else path
 
 
 def _last(items: list[T]) -> T:

@@ -5,19 +5,25 @@ import json
 import os
 import shlex
 import shutil
+import tempfile
 import time
+import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.events import Ended, Event, FixEnded, FixStarted, Probed, Reported, Started
 from cudafix.core.model.outcome import Report, Verdict
 from cudafix.core.session.live import is_alive, is_watched
-from cudafix.core.system.folders import make_private, state_folder
+from cudafix.core.system import files
+from cudafix.core.system.folders import make_private, spare_folder, state_folder
 from cudafix.core.system.redact import redact_words
 
 SUMMARY_FORMAT = 1
 SESSIONS_KEPT = 20
+BYTES_KEPT = 256 << 20
+_ROOM_TO_START = 16 << 20
 
 
 @dataclass
@@ -35,11 +41,30 @@ class Summary:
 
 
 def new_session_folder() -> Path:
-    for old in _session_folders()[SESSIONS_KEPT:]:
-        if not is_alive(old):
-            shutil.rmtree(old, ignore_errors=True)
+    """On a full disk, such as a home folder over its quota, it is a temporary one."""
+    prune(SESSIONS_KEPT, BYTES_KEPT)
     name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{time.time_ns() % 10**9:09}"
-    return make_private(state_folder() / "transcripts" / name)
+    folder = state_folder() / "transcripts" / name
+    if _can_hold_output(folder):
+        return folder
+    return make_private(_spare_transcripts() / name)
+
+
+def disk_use() -> int:
+    return sum(map(files.own_bytes, _session_folders()))
+
+
+def prune(sessions_kept: int = 0, bytes_kept: int = 0) -> int:
+    """Delete the output of the oldest sessions that have ended. Returns the bytes freed."""
+    kept = freed = 0
+    for number, folder in enumerate(_session_folders()):
+        size = files.own_bytes(folder)
+        # The newest may be large: it holds the failure that `cudafix report` tells of.
+        kept += size if number else 0
+        if (number >= sessions_kept or kept > bytes_kept) and not is_alive(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            kept, freed = kept - (size if number else 0), freed + size
+    return freed
 
 
 def sessions() -> Iterator[tuple[Path, Summary]]:
@@ -103,5 +128,27 @@ class Summarizer:
             summary.failing_status = report.last_replay.status if report.last_replay else None
 
 
+def _can_hold_output(folder: Path) -> bool:
+    """A quota does not show in the free space, so only writing tells."""
+    try:
+        with tempfile.TemporaryFile(dir=make_private(folder)) as file:
+            file.write(bytes(1 << 16))
+    except OSError:
+        pass
+    else:
+        if files.has_space(folder, _ROOM_TO_START):
+            return True
+    files.remove_if_empty(folder)
+    return False
+
+
+def _spare_transcripts() -> Path:
+    return spare_folder() / f"transcripts-{zlib.crc32(bytes(state_folder())):08x}"
+
+
 def _session_folders() -> list[Path]:
-    return sorted((state_folder() / "transcripts").glob("2*"), reverse=True)
+    """Newest first."""
+    folders = list((state_folder() / "transcripts").glob("2*"))
+    with contextlib.suppress(OSError, CudafixError):
+        folders += _spare_transcripts().glob("2*")
+    return sorted(folders, key=lambda folder: folder.name, reverse=True)

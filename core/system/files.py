@@ -1,14 +1,20 @@
 """Changing files so that a kill leaves the old or the new one, and hard links are never written."""
 
 import contextlib
+import errno
+import itertools
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from cudafix.core.model.errors import StepFailed
 from cudafix.core.model.units import human_size
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
 _SPARE_BYTES = 1 << 20
+_MOST_FLUSHED_SINGLY = 200
 
 
 def draft_of(path: Path) -> Path:
@@ -29,6 +35,7 @@ def write_whole(path: Path, content: bytes, mode: int = 0o600) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    flush([path.parent])
 
 
 def write_link(path: Path, destination: str | Path) -> None:
@@ -44,6 +51,57 @@ def write_link(path: Path, destination: str | Path) -> None:
 def copy_exactly(source: str | Path, copy: str | Path) -> None:
     shutil.copy2(source, copy)
     _copy_owner(source, copy)
+
+
+def copy_over(source: str, path: Path) -> None:
+    draft = draft_of(path)
+    try:
+        copy_exactly(source, draft)
+        flush([draft])
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    flush([path.parent])
+
+
+def link_or_copy(source: str | Path, copy: str | Path) -> None:
+    try:
+        os.link(source, copy, follow_symlinks=False)
+    except OSError:
+        shutil.copy2(source, copy, follow_symlinks=False)
+
+
+def keep_as(source: str, place: Path) -> None:
+    """Give a file, a link or a folder a second home, which outlasts the first and a power cut."""
+    if os.path.isdir(source) and not os.path.islink(source):
+        shutil.copytree(source, place, symlinks=True, copy_function=link_or_copy)
+    else:
+        link_or_copy(source, place)
+    flush([place.parent] if place.is_symlink() else [place, place.parent])
+
+
+def unused_name(folder: Path, relative: str) -> Path:
+    """`folder/relative`, or the same below a numbered folder if that place is taken."""
+    roots = itertools.chain([folder], (folder / str(number) for number in itertools.count(2)))
+    places = (root / relative for root in roots)
+    return next(p for p in places if not os.path.lexists(p) and _is_below_folders(p, folder))
+
+
+def flush(paths: Iterable[str | Path]) -> None:
+    """Wait until these files and folders, all on one filesystem, are on the disk."""
+    paths = list(paths)
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                if len(paths) > _MOST_FLUSHED_SINGLY:
+                    return _flush_filesystem(descriptor)
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno != errno.EINVAL:  # some filesystems cannot flush a folder
+                    raise
+            finally:
+                os.close(descriptor)
 
 
 def remove(path: Path) -> None:
@@ -63,6 +121,17 @@ def nearest_existing(path: Path) -> Path:
     return next(each for each in (path, *path.parents) if os.path.exists(each))
 
 
+def own_bytes(folder: Path) -> int:
+    """What deleting it would free. A file that is also linked elsewhere frees nothing."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                found = os.lstat(f"{parent}/{name}")
+                total += found.st_size if found.st_nlink == 1 else 0
+    return total
+
+
 def has_space(folder: Path, needed: int) -> bool:
     usage = shutil.disk_usage(nearest_existing(folder))
     # Some network filesystems report no size at all.
@@ -76,6 +145,18 @@ def require_space(folder: Path, needed: int, purpose: str) -> None:
             f"not enough space in {existing} {purpose}: {human_size(needed + _SPARE_BYTES)} "
             f"needed, {human_size(shutil.disk_usage(existing).free)} free"
         )
+
+
+def _flush_filesystem(descriptor: int) -> None:
+    import ctypes
+
+    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _is_below_folders(path: Path, top: Path) -> bool:
+    between = (parent for parent in path.parents if top in parent.parents)
+    return not any(p.is_symlink() or p.is_file() for p in between)
 
 
 def _copy_owner(source: str | Path, copy: str | Path) -> None:

@@ -50,7 +50,7 @@ def _own_folder(variable: str, below_home: str, spare_name: str) -> Path:
         folder = Path(home, below_home, "cudafix")
         if os.path.isabs(home) and os.path.isdir(home) and _can_create(folder):
             return folder
-    return _spare_folder() / spare_name
+    return spare_folder() / spare_name
 
 
 def _can_create(folder: Path) -> bool:
@@ -58,8 +58,8 @@ def _can_create(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def _spare_folder() -> Path:
-    """For a missing or read-only home folder, as in many containers and batch jobs."""
+def spare_folder() -> Path:
+    """For a missing, read-only or full home folder, as in many containers and batch jobs."""
     folder = Path(tempfile.gettempdir(), f"cudafix-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.is_symlink() or folder.stat().st_uid != os.getuid():

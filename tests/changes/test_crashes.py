@@ -15,8 +15,8 @@ from lab.workbench import PLAN, Workbench, undo
 
 from cudafix.core.changes import history, workspace
 from cudafix.core.changes.history import RunState
-from cudafix.core.changes.undo import later_changes
-from cudafix.core.model.errors import CudafixError, UndoRefused
+from cudafix.core.changes.undo import backup
+from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.plan import Prepare
 from cudafix.core.system.folders import cache_folder
 
@@ -102,22 +102,16 @@ def long_after_the_crash(path, text):
 
 
 def test_work_done_after_a_crash_is_not_taken_for_the_run_s_own(bench, monkeypatch):
-    monkeypatch.setattr(later_changes, "_NANOSECONDS_OF_DOUBT", 0)
+    monkeypatch.setattr(backup, "_NANOSECONDS_OF_DOUBT", 0)
     bench.has("alpha", "1", {"alpha/__init__.py": ""})
     bench.has("gamma", "1")
-    original = (bench.site / "gamma.py").stat()
-    text = (bench.site / "gamma.py").read_text()
     die_in(bench, HALF_INSTALL.replace('"$READY";', '; sleep 0.1; touch "$READY";'))
     (beat,) = (p.parent / "heartbeat" for p in history.runs_folder().rglob("before.json"))
     beat.touch()
     long_after_the_crash(bench.site / "later.py", "")
     long_after_the_crash(bench.site / "gamma.py", "edited")
-    with pytest.raises(UndoRefused, match="gamma.py"):
-        undo()
-
-    (bench.site / "gamma.py").write_text(text)
-    os.utime(bench.site / "gamma.py", ns=(original.st_atime_ns, original.st_mtime_ns))
     undo()
+    assert (bench.site / "gamma.py").read_text() == "edited"
     names = {path.name for path in bench.site.iterdir() if path.suffix != ".dist-info"}
     assert names == {"alpha", "gamma.py", "later.py"}
     assert os.listdir(bench.site / "alpha") == ["__init__.py"]

@@ -136,7 +136,7 @@ def test_a_torn_last_entry_is_survived(bench, tear):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('"format": 1', '"format": 2', "format 2.*upgrade cudafix"), ("StepBegan", "?", "line 3")],
+    [('"format": 2', '"format": 3', "format 3.*upgrade cudafix"), ("StepBegan", "?", "line 3")],
 )
 def test_a_newer_or_damaged_journal_is_refused_and_not_passed_over(bench, old, new, message):
     bench.repair(bench.shell("touch alpha.py"))

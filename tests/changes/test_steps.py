@@ -18,6 +18,7 @@ from cudafix.core.model.plan import (
     Check,
     ClearCache,
     EditVariables,
+    Effects,
     Install,
     MakeLinks,
     Manual,
@@ -58,7 +59,10 @@ def test_risk_comes_from_where_a_step_really_writes(bench):
         assert risk(bench, WriteFile("Write", outside, "")) is Risk.UNSAFE
         assert risk(bench, MakeLinks("Link", ((outside, bench.site),))) is Risk.UNSAFE
     assert risk(bench, Prepare("Build", ("make",), bench.folder)) is Risk.UNSAFE
-    assert risk(bench, replace(INSTALL, also_changes=(Path("uv.lock"),))) is Risk.UNSAFE
+    assert (
+        risk(bench, replace(INSTALL, effects=Effects(project_files=(Path("uv.lock"),))))
+        is Risk.UNSAFE
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,13 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lab import crashes
 from lab.environments import clone, fingerprint
-from lab.workbench import LARGE, Workbench, undo
+from lab.workbench import LARGE, Workbench, unconfined, undo
 
 from cudafix.core.changes import history
 from cudafix.core.model.errors import RollbackIncomplete, UndoRefused
-from cudafix.core.model.plan import Install, PackageChange, WriteFile
+from cudafix.core.model.plan import Effects, Install, PackageChange, WriteFile
 from cudafix.core.model.snapshot import EnvironmentKind
 from cudafix.core.system import mounts
+from cudafix.core.system.leases import Leases
 
 
 def use(bench, module):
@@ -35,7 +36,7 @@ def test_a_real_install_with_a_dependency_and_a_shared_file(bench, tool):
     name, *options = tool.split()
     with bench.run() as run:
         step = getattr(bench, name)(*options, "alpha==2")
-        result = bench.fix(run, step if name == "pip" else replace(step, wheel_folder=None))
+        result = bench.fix(run, step if tool != "uv" else unconfined(step))
         run.keep_fix()
     assert result.changes == (PackageChange("alpha", "1", "2"), PackageChange("beta", "", "1"))
     assert (bench.site / "shared/lib.so").read_text().endswith("alpha")
@@ -133,7 +134,18 @@ def test_a_file_shared_by_hard_link_is_never_written(bench):
     assert twin.read_text() == (bench.site / "alpha.py").read_text() == original
 
 
-def test_a_large_file_edited_in_place_is_reported_as_lost(bench):
+@pytest.mark.parametrize("leases", [True, False])
+def test_a_large_file_edited_in_place_is_restored(bench, monkeypatch, leases):
+    if not leases:  # as on NFS
+        monkeypatch.setattr(Leases, "take", lambda self, paths: list(paths))
+    bench.has("alpha", "1", {"alpha.so": LARGE, "beta.so": LARGE + "beta", "alpha.py": ""})
+    before = bench.fingerprint()
+    bench.attempt(bench.shell("echo >> alpha.so; cp alpha.py beta.so; rm alpha.py"))
+    assert bench.fingerprint() == before
+
+
+def test_with_no_way_to_save_it_a_file_edited_in_place_is_reported_as_lost(bench, monkeypatch):
+    monkeypatch.setattr(Leases, "take", lambda self, paths: [])
     bench.has("alpha", "1", {"alpha.so": LARGE, "alpha.py": ""})
     with pytest.raises(RollbackIncomplete, match="alpha.so"):
         bench.attempt(bench.shell("echo >> alpha.so; rm alpha.py"))
@@ -151,7 +163,10 @@ def test_an_installer_that_writes_into_another_package_s_large_file(bench, known
     old_uv = bench.folder / "uv"
     old_uv.write_text(f"echo alpha > '{bench.site}/lib.so'")
     old_uv.chmod(0o755)
-    install = bench.uv("--link-mode=copy", "alpha")
+    (bench.folder / "uv.toml").write_text('link-mode = "copy"')
+    install = bench.uv("alpha")
+    if known == "not at all":
+        install = unconfined(install)
     bench.repair(replace(install, argv=(str(old_uv), *install.argv[1:])))
     undo()
     assert (bench.site / "lib.so").read_text() == LARGE
@@ -161,7 +176,7 @@ def test_a_project_s_manifest_is_put_back(bench):
     manifest, lock = bench.folder / "pyproject.toml", bench.folder / "uv.lock"
     manifest.write_text("old")
     script = f"echo new > '{manifest}'; echo new > '{lock}'"
-    bench.repair(bench.shell(script, also_changes=(manifest, lock)))
+    bench.repair(bench.shell(script, effects=Effects(project_files=(manifest, lock))))
     undo()
     assert (manifest.read_text(), lock.exists()) == ("old", False)
 
@@ -195,7 +210,8 @@ def test_a_package_installed_later_stays_even_in_a_folder_that_the_run_made(benc
     assert left == ["later", "later"]
 
 
-def test_only_the_run_s_own_lines_leave_conda_s_history(bench):
+def test_only_the_run_s_own_lines_leave_conda_s_history(tmp_path):
+    bench = Workbench(tmp_path, kind=EnvironmentKind.CONDA)
     history_file = bench.prefix / "conda-meta/history"
     history_file.parent.mkdir()
     history_file.write_text("before\n")
@@ -227,7 +243,9 @@ def test_missing_undo_data_stops_undo_before_it_starts(bench):
 def test_what_merely_shares_the_environment_s_folder_is_left_alone(tmp_path, kind, others):
     bench = Workbench(tmp_path, kind=kind)
     (bench.prefix / "pyproject.toml").touch()
-    bench.repair(bench.shell(f"touch alpha.py ../../../bin/alpha; mkdir ../../../{others}"))
+    script = f"""mkdir alpha-1.dist-info ../../../{others}; touch alpha.py ../../../bin/alpha
+        printf 'alpha.py,,\n../../../bin/alpha,,\n' > alpha-1.dist-info/RECORD"""
+    bench.repair(bench.shell(script))
     undo()
     assert (bench.prefix / others).exists() and not any(bench.prefix.rglob("alpha*"))
 

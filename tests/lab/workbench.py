@@ -4,10 +4,13 @@ import os
 import sys
 import venv
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from cudafix.core.changes import history
 from cudafix.core.changes.run import Run
+from cudafix.core.machine.command import read_command
+from cudafix.core.model.events import Notice
 from cudafix.core.model.outcome import FixStatus, StepStatus, Verdict
 from cudafix.core.model.plan import Extent, Install, Plan
 from cudafix.core.model.snapshot import Target
@@ -106,8 +109,22 @@ class Workbench:
 
     def _install(self, tool, arguments):
         argv = (*tool, "--no-index", "--find-links", self.wheels, *arguments)
-        return Install("Install", tuple(map(str, argv)), wheel_folder=self.wheels)
+        argv = tuple(map(str, argv))
+        effects = replace(read_command(argv, {}).effects, confined=True, wheel_folder=self.wheels)
+        return Install("Install", argv, effects=effects)
 
 
-def undo(run_id=""):
-    return history.undo(run_id, lambda event: None)
+def unconfined(step):
+    """The same install, from wheels that nobody has seen."""
+    effects = replace(step.effects, confined=False, wheel_folder=None)
+    return Install(step.title, step.argv, effects=effects)
+
+
+def undo(run_id="", prefix=None, *, force=False, told=None):
+    """`told` is a list, which gets the text of each notice."""
+
+    def listen(event):
+        if told is not None and isinstance(event, Notice):
+            told.append(event.text)
+
+    return history.undo(run_id, listen, prefix, force=force)

@@ -5,59 +5,115 @@ import shlex
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from cudafix.core.changes import history as runs
-from cudafix.core.changes.history import RunRecord
+from cudafix.core.changes.history import RunRecord, RunState
 from cudafix.core.changes.saved_variables import saved_edits
 from cudafix.core.machine.target import find_target
 from cudafix.core.model.errors import BadInput, ExitStatus, NothingToUndo
 from cudafix.core.model.fact import known
 from cudafix.core.model.units import human_size
+from cudafix.core.session import transcripts
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.json_output import print_json
 from cudafix.tui.output.plain_progress import PlainProgress
+
+_GOOD = "bold green"
 
 
 def history(options: Namespace) -> int:
     console = Console(sys.stderr if options.json else sys.stdout)
     if options.prune is not None:
         _prune(options, console)
-    records = runs.list_runs(_prefix(options) if options.python else None)
-    size = sum(record.size for record in records)
+    if options.operand:
+        records: Sequence[RunRecord] = [runs.named_run(options.operand)]
+    else:
+        records = _this_environment_first(options)
+    size, output = sum(record.size for record in records), transcripts.disk_use()
     if options.json:
-        print_json({"runs": [_run_record(record) for record in records], "undo_bytes": size})
+        listed = [_run_record(record) for record in records]
+        print_json({"runs": listed, "undo_bytes": size, "output_bytes": output})
     elif options.prune is None:
         for record in records:
             _print_run(console, record)
-        hint = "; `cudafix history --prune` frees it" if size else ""
-        console.line(f"Undo data takes {human_size(size)}{hint}." if records else "No runs yet.")
+        if not records:
+            console.line("No runs yet.")
+        if size or output:
+            console.prose(
+                f"Undo data takes {human_size(size)}, and saved output {human_size(output)}. "
+                "`cudafix history --prune` frees both."
+            )
     return ExitStatus.OK
 
 
 def undo(options: Namespace) -> int:
     console = Console(sys.stderr if options.json else sys.stdout)
     try:
-        record = runs.find_undoable(options.operand or "", _scope(options))
+        record, prefix = _chosen_run(options)
     except NothingToUndo as nothing:
-        console.line(str(nothing), "note: ")
+        console.prose(str(nothing), "note: ")
         return _undone(options, None)
     _print_run(console, record)
     if options.dry_run:
-        console.line("This is a dry run: the fixes above would be taken back.", "note: ")
+        console.line("This is a dry run: the fixes above would be undone.", "note: ")
         return _undone(options, None)
-    if not _confirmed(options, "Put back everything that this run changed?"):
+    if _can_ask(options) and not _agrees("Put back everything that this run changed?"):
         return ExitStatus.PROBLEM_REMAINS
-    edits = saved_edits(record.prefix)
+    edits = saved_edits(prefix or record.prefix)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # half an undo serves nobody
-    record = runs.undo(record.id, PlainProgress(Console(sys.stderr)).show)
-    console.line(f"{record.prefix} is as it was before run {record.id}.", "undone: ", "bold green")
+    show = PlainProgress(Console(sys.stderr)).show
+    try:
+        record = runs.undo(record.id, show, prefix, force=options.force)
+    except runs.UndoObjection as objection:
+        if not _can_ask(options):
+            raise
+        console.prose(f"Since this run, things have changed: {objection.reasons}.", "warning: ")
+        if not _agrees("Undo it all the same, and move aside whatever is in the way?"):
+            return ExitStatus.PROBLEM_REMAINS
+        record = runs.undo(record.id, show, prefix, force=True)
+    console.line(f"The changes of run {record.id} are out of {record.prefix}.", "undone: ", _GOOD)
     if names := sorted({edit.name for edit in edits if edit not in saved_edits(record.prefix)}):
         console.prose(
             f"Shells that are open keep their {', '.join(names)}: open a new one.", "note: "
         )
     return _undone(options, record)
+
+
+def _chosen_run(options: Namespace) -> tuple[RunRecord, Path | None]:
+    """With the only environment that may be changed, unless naming the run has named it."""
+    prefix = _prefix(options)
+    if options.operand:
+        record = runs.find_undoable(options.operand)
+        in_place = record.prefix.is_absolute() and record.prefix.exists()
+        return record, None if in_place and not options.python else prefix
+    if prefix and any(_is_undoable(each) for each in runs.list_runs(prefix)):
+        return runs.find_undoable("", prefix), prefix
+    others = [each for each in runs.list_runs() if _is_undoable(each)]
+    is_chosen = options.python or any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    # With none active, the environment is the one that cudafix was last asked about from here.
+    from_here = [each for each in others if each.cwd == Path.cwd() and each.prefix.exists()]
+    if from_here and not is_chosen:
+        return from_here[0], None
+    message = f"there is nothing to undo in {prefix}" if prefix else "there is nothing to undo"
+    if others:
+        last = others[0]
+        where = "" if last.prefix.exists() else ", which is gone. If it was moved here"
+        message += f". Run {last.id} changed {last.prefix}{where}: `cudafix undo {last.id}`"
+    raise NothingToUndo(message)
+
+
+def _is_undoable(record: RunRecord) -> bool:
+    return record.can_undo or record.state in (RunState.RUNNING, RunState.UNREADABLE)
+
+
+def _this_environment_first(options: Namespace) -> list[RunRecord]:
+    prefix = _prefix(options)
+    own = runs.list_runs(prefix) if prefix else ()
+    ids = {record.id for record in own}
+    return [*own, *(each for each in runs.list_runs() if not (options.python or each.id in ids))]
 
 
 def _undone(options: Namespace, record: RunRecord | None) -> int:
@@ -69,9 +125,11 @@ def _undone(options: Namespace, record: RunRecord | None) -> int:
 def _prune(options: Namespace, console: Console) -> None:
     if options.dry_run:
         raise BadInput("--prune has no dry run: `cudafix history` shows what it would free")
-    if _confirmed(options, "These runs can then never be undone. Delete their undo data?"):
-        pruned = [record for name in options.prune or [""] for record in runs.prune(name)]
-        console.line(f"Freed {human_size(sum(record.size for record in pruned))}.")
+    question = "These runs can then never be undone. Delete their undo data?"
+    if not _can_ask(options) or _agrees(question):
+        names = [*options.prune, *filter(None, [options.operand])]
+        freed = sum(record.size for name in names or [""] for record in runs.prune(name))
+        console.line(f"Freed {human_size(freed + (0 if names else transcripts.prune()))}.")
 
 
 def _prefix(options: Namespace) -> Path | None:
@@ -79,16 +137,12 @@ def _prefix(options: Namespace) -> Path | None:
     return target.prefix if target else None
 
 
-def _scope(options: Namespace) -> Path | None:
-    """In an environment that has runs of its own, `undo` never reaches into another."""
-    prefix = _prefix(options)
-    return prefix if options.python or (prefix and runs.list_runs(prefix)) else None
-
-
-def _confirmed(options: Namespace, question: str) -> bool:
+def _can_ask(options: Namespace) -> bool:
     """The subcommand is itself the order, so a script is not asked."""
-    if options.yes or options.json or not (os.isatty(0) and os.isatty(1)):
-        return True
+    return not (options.yes or options.json) and os.isatty(0) and os.isatty(1)
+
+
+def _agrees(question: str) -> bool:
     Console(sys.stdout).prompt(f"{question} [y/N] ")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
@@ -103,7 +157,7 @@ def _print_run(console: Console, record: RunRecord) -> None:
     if record.command:
         console.line(f"    $ {shlex.join(record.command)}")
     for fix in record.fixes:
-        place = "" if fix.in_place else ", taken back"
+        place = "" if fix.in_place else ", undone"
         console.prose(f"{fix.title} [{fix.status or 'unfinished'}{place}]", "    - ")
     if record.description:
         console.prose(record.description, "    ")

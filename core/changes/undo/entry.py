@@ -2,11 +2,15 @@
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterable
 from typing import NamedTuple
 
 SMALL_FILE_BYTES = 256 << 10
+BYTECODE_FOLDER = "__pycache__"
+
+_DIGEST_LENGTH = 32
 
 
 class Entry(NamedTuple):
@@ -17,7 +21,7 @@ class Entry(NamedTuple):
     modified: int  # nanoseconds
     status_changed: int
     inode: int
-    content: str = ""  # a link's destination, or a small file's digest once it is needed
+    content: str = ""  # a link's destination, or a file's digest once it is known
 
     @property
     def kind(self) -> int:
@@ -44,6 +48,11 @@ class Difference(NamedTuple):
     path: str
     before: Entry | None
     after: Entry | None
+    doubtful: bool = False  # `after` may be somebody's own work, so undo keeps it
+
+    @property
+    def is_folder(self) -> bool:
+        return all(entry.is_folder for entry in (self.before, self.after) if entry)
 
 
 def read_entry(path: str) -> Entry | None:
@@ -59,6 +68,56 @@ def read_entry(path: str) -> Entry | None:
     return Entry(found.st_mode, found.st_size, *times, found.st_ino, content)
 
 
+def matches(found: Entry | None, expected: Entry | None, path: str = "") -> bool:
+    """Whether the content is the same. `path` is read only if the file's status leaves it open."""
+    if found is None or expected is None:
+        return found is expected
+    if found.kind != expected.kind or not found.is_file:
+        return (found.kind, found.content) == (expected.kind, expected.content)
+    if found.size != expected.size or found[1:5] == expected[1:5]:
+        return found.size == expected.size
+    if expected.content and (found.content or path):
+        return (found.content or file_digest(path)) == expected.content
+    # Only whole seconds survive a copy, such as a container image's layer.
+    unit = 1 if found.inode == expected.inode else 10**9
+    return found.modified // unit == expected.modified // unit
+
+
+def digest(content: bytes) -> str:
+    return shorten(hashlib.sha256(content).hexdigest())
+
+
+def file_digest(path: str) -> str:
+    """Empty for a file that cannot be read."""
+    whole = hashlib.sha256()
+    try:
+        with open(path, "rb", buffering=0) as file:
+            while block := file.read(1 << 18):
+                whole.update(block)
+    except (FileNotFoundError, PermissionError):
+        return ""
+    return shorten(whole.hexdigest())
+
+
+def shorten(sha256: str) -> str:
+    return sha256[:_DIGEST_LENGTH]
+
+
+def is_bytecode(path: str) -> bool:
+    """Python writes it by itself whenever an environment is used."""
+    return f"/{BYTECODE_FOLDER}/" in f"{path}/"
+
+
+def source_of(bytecode: str) -> str:
+    folder, _, name = bytecode.rpartition(f"/{BYTECODE_FOLDER}/")
+    return f"{folder}/{name.partition('.')[0]}.py"
+
+
+def is_shared_list(path: str) -> bool:
+    """Every install appends to these, in place."""
+    return path.endswith(("/conda-meta/history", "/easy-install.pth"))
+
+
 def behind_links(differences: Iterable[Difference]) -> tuple[str, ...]:
     """How the paths begin that only seem to exist, as a changed folder is at present a link."""
     swapped = (
@@ -67,28 +126,15 @@ def behind_links(differences: Iterable[Difference]) -> tuple[str, ...]:
     return tuple(f"{path}/" for path in swapped if os.path.islink(path))
 
 
-def with_digest(entry: Entry | None, path: str) -> Entry | None:
-    if not (entry and entry.is_file and entry.is_small):
-        return entry
-    try:
-        with open(path, "rb") as file:
-            return entry._replace(content=digest(file.read()))
-    except (FileNotFoundError, PermissionError):
-        return entry
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
-def same(one: Entry | None, other: Entry | None) -> bool:
-    if one is None or other is None:
-        return one is other
-    return one.mode == other.mode and same_content(one, other)
-
-
-def same_content(one: Entry, other: Entry) -> bool:
-    """Large files go by size and whole seconds, which also survive a container image's layers."""
-    if not one.is_file or (one.content and other.content):
-        return one.content == other.content
-    return (one.size, one.modified // 10**9) == (other.size, other.modified // 10**9)
+def name_briefly(paths: Iterable[str], most: int = 6) -> str:
+    """Many files of one package are named by its folder."""
+    groups: dict[str, list[str]] = {}
+    for path in sorted(set(paths)):
+        package = re.match(r".*?/(?:site|dist)-packages/[^/]+", path)
+        groups.setdefault(package[0] if package else path, []).append(path)
+    names = [
+        members[0] if len(members) == 1 else f"{len(members)} files of {folder}"
+        for folder, members in groups.items()
+    ]
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
