@@ -14,7 +14,7 @@ from pathlib import Path
 from cudafix import core
 from cudafix.core.changes import history, journal, package_changes
 from cudafix.core.changes.lock import EnvironmentLock
-from cudafix.core.changes.run_log import OWN_INSTALL, FixStage, RunLog, runs_folder
+from cudafix.core.changes.run_log import OWN_INSTALL, FixLog, FixStage, RunLog, runs_folder
 from cudafix.core.changes.step_command import StepRunner
 from cudafix.core.changes.steps import Performer
 from cudafix.core.changes.undo.forecast import forecast_replay
@@ -140,16 +140,17 @@ class Run:
 
         Returns what the user should know: files that were moved aside, or left alone.
         """
-        log = self._log
-        in_place = [f for f in log.own_fixes if f.stage is not FixStage.ROLLED_BACK] if log else []
-        if not (log and in_place):
-            return ()
-        events: list[Event] = []
-        try:
-            Rollback(log, in_place[-1:], after_crash=False).perform(status.value, events.append)
-        except (CudafixError, OSError) as error:
-            raise RollbackIncomplete(" ".join([*_notes(events), _one_line(error)])) from error
-        return _notes(events)
+        return self._roll_back(self._in_place()[-1:], status)
+
+    def take_out_fix(self, position: int) -> bool:
+        """One of the fixes in place, counted from the oldest, unless a later one builds on it."""
+        fix, *later = self._in_place()[position:]
+        assert self._log
+        own, others = (Rollback(self._log, each, after_crash=False) for each in ([fix], later))
+        if own.overlaps(others) or any(own.objections()):
+            return False
+        self._roll_back([fix], FixStatus.DID_NOT_HELP)
+        return True
 
     def finish(self, verdict: Verdict) -> None:
         """Releases the environment. A fix still open is left for the next start to offer."""
@@ -164,6 +165,19 @@ class Run:
                     files.remove(log.folder)
                     self._log = None
         self._lock.close()
+
+    def _in_place(self) -> list[FixLog]:
+        fixes = self._log.own_fixes if self._log else []
+        return [fix for fix in fixes if fix.stage is not FixStage.ROLLED_BACK]
+
+    def _roll_back(self, fixes: list[FixLog], status: FixStatus) -> tuple[str, ...]:
+        events: list[Event] = []
+        try:
+            if self._log and fixes:
+                Rollback(self._log, fixes, after_crash=False).perform(status.value, events.append)
+        except (CudafixError, OSError) as error:
+            raise RollbackIncomplete(" ".join([*_notes(events), _one_line(error)])) from error
+        return _notes(events)
 
     def _begin(self, fix: journal.FixBegan) -> None:
         history.require_settled(self._target.prefix)

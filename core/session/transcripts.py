@@ -18,7 +18,7 @@ from cudafix.core.model.outcome import Report, Verdict
 from cudafix.core.session.live import is_alive, is_watched
 from cudafix.core.system import files
 from cudafix.core.system.folders import make_private, spare_folder, state_folder
-from cudafix.core.system.redact import redact_words
+from cudafix.core.system.redact import erase_secrets, redact_words
 
 SUMMARY_FORMAT = 1
 SESSIONS_KEPT = 20
@@ -115,9 +115,16 @@ class Summarizer:
                 self._note(report)
             case Ended():
                 summary.unseen = self._news
+                self._erase_secrets()
             case _:
                 return
         _save(self._folder, summary)
+
+    def _erase_secrets(self) -> None:
+        for path in self._folder.glob("*.log"):
+            if not path.is_symlink() and path.stat().st_nlink == 1:  # or it is the user's own
+                with contextlib.suppress(OSError):
+                    erase_secrets(path)
 
     def _note(self, report: Report) -> None:
         summary = self._summary

@@ -136,7 +136,7 @@ def test_ctrl_c_in_a_step_can_be_rolled_back(bench):
     try:
         with bench.run() as run:
             with pytest.raises(KeyboardInterrupt):
-                bench.fix(run, bench.shell("touch half; sleep 0.2; kill -INT $PPID; sleep 600"))
+                bench.fix(run, bench.shell(f"touch half; sleep .2; kill -2 {os.getpid()}; sleep 9"))
             run.roll_back_fix()
     finally:
         signal.signal(signal.SIGINT, previous)
@@ -185,7 +185,7 @@ def test_a_full_disk_before_during_and_after_a_change(small_disk):
 def fill():
     subprocess.run(["dd", "if=/dev/zero", f"of={bench.prefix}/../filler"], capture_output=True)
 
-print(bench.attempt(bench.shell("rm alpha.*; cat /dev/zero > beta.so")).reason)
+print(bench.attempt(bench.shell("rm alpha.*; cat /dev/zero > '~eta.so'")).reason)
 assert bench.fingerprint() == before
 
 bench.offers("beta", "1", {"beta.so": LARGE * 20})

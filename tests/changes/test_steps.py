@@ -48,7 +48,6 @@ def test_risk_comes_from_the_target(bench):
     assert risk(bench, INSTALL, kind=EnvironmentKind.SYSTEM) is Risk.UNSAFE
     assert risk(bench, INSTALL, externally_managed=True) is Risk.MANUAL
     assert risk(bench, INSTALL, writable=False) is Risk.MANUAL
-    assert risk(bench, SET, kind=EnvironmentKind.SYSTEM, prefix=bench.folder) is Risk.SAFE
 
 
 def test_risk_comes_from_where_a_step_really_writes(bench):

@@ -146,7 +146,7 @@ def broken_by_undoing(differences: Iterable[Difference], since: int) -> list[str
         if named := record_name(path):
             versions = restored.setdefault(named["root"], {})
             versions[canonicalize_name(named["name"])] = named["version"] if before else ""
-    broken = []
+    broken: list[str] = []
     for root, versions in restored.items():
         records = (
             read_record(path)

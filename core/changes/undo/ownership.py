@@ -199,7 +199,7 @@ class Ownership:
         path, _, after, _ = difference
         if is_shared_list(path):
             return self._is_later(difference)
-        arriving = after and after.size == self.claim.incoming.get(path)
+        arriving = after and after.size <= self.claim.incoming.get(path, 0)
         return _may_be_work(difference) and not (arriving and not self.finished)
 
     def _own_folders(self, ours: set[str], theirs: set[str]) -> Iterator[Difference]:

@@ -54,6 +54,11 @@ class Rollback:
             if after and after.is_file and (record_name(path) or path in outcome.scope.paths)
         )
 
+    def overlaps(self, other: "Rollback") -> bool:
+        """Whether `other` changed a path that this one did, or anything below it."""
+        own = self._paths()
+        return any(not own.isdisjoint((p, *map(str, Path(p).parents))) for p in other._paths())
+
     def perform(self, status: str, emit: Emit, *, whole_run: bool = False) -> None:
         log = self._log
         restorer = Restorer(log)
@@ -80,6 +85,9 @@ class Rollback:
                 f"run {log.id} is rolled back except for files whose copies are lost or damaged: "
                 f"reinstall the packages of {name_briefly(restorer.lost)}"
             )
+
+    def _paths(self) -> set[str]:
+        return {each.path for _, outcome in self._changes.values() for each in outcome.differences}
 
     def _end_processes(self) -> None:
         if survivors := process_tree.end_marked(self._log.began.mark):
