@@ -20,11 +20,13 @@ from cudafix.core.model.events import Emit, Notice, Progress
 from cudafix.core.model.outcome import LogFile
 from cudafix.core.model.units import human_size
 from cudafix.core.system.folders import make_private
+from cudafix.core.system.redact import redact
 
 LARGEST_FILE = 32 << 30
 LARGEST_COPY = 4 << 30  # unpacked, converted or piped
 LARGEST_NOTEBOOK = 256 << 20
 _CHUNK = 1 << 20
+_ECHOED_COMMAND = 1 << 15  # a job states its command and variables this early
 _PROGRESS_EVERY = 32
 _ENOUGH_TO_EXTRAPOLATE = 128 << 20
 _ARCHIVES = {
@@ -125,6 +127,7 @@ def _begin(file: BinaryIO, emit: Emit) -> _Begun:
 
 def _as_plain_file(file: BinaryIO, name: str, spool_folder: Path, emit: Emit) -> LogFile:
     size, is_plain, opening, is_whole, text = _begin(file, emit)
+    redact(opening[:_ECHOED_COMMAND])  # so that the secrets which it names are known from now on
     if _NOTEBOOK.match(opening) and ('"cells"' in opening or '"nbformat"' in opening):
         from cudafix.core.logs.notebook import notebook_output
 

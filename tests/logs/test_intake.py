@@ -107,6 +107,12 @@ def test_a_hole_of_nuls_is_still_a_log(read):
     assert head(read(b"start\n" + bytes(5000) + LOG.encode())).text.endswith("in this scope")
 
 
+def test_a_secret_that_the_log_names_is_hidden_in_later_evidence(read):
+    passage = head(read(b"+ export SOME_KEY=abc123def456\nValueError: abc123def456 is revoked\n"))
+    start = passage.text.index("ValueError")
+    assert passage.evidence(start, start + 10) == "ValueError: **** is revoked"
+
+
 def test_a_copy_is_private(read):
     path = read(gzip.compress(LOG.encode()))
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
