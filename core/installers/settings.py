@@ -78,6 +78,29 @@ def as_uv_options(settings: IndexSettings) -> tuple[Argv, dict[str, str]]:
     return options, variables | {name: value for name, value in optional.items() if value}
 
 
+def with_index_options(
+    snapshot: Snapshot, environ: Mapping[str, str], cwd: Path, given: Iterable[tuple[str, str]]
+) -> dict[str, str]:
+    """`environ`, with the index options of a command or a requirements file as its variables."""
+    is_uv, changed = uses_uv(snapshot), dict(environ)
+    for option, value in given:
+        now = index_settings(snapshot, changed, cwd)
+        if option in ("-i", "--index-url", "--default-index"):
+            changed["UV_DEFAULT_INDEX" if is_uv else "PIP_INDEX_URL"] = value
+        elif option in ("--extra-index-url", "--index") and is_uv:
+            changed["UV_INDEX"] = f"{changed.get('UV_INDEX', '')} {value}".strip()
+        elif option == "--extra-index-url":
+            changed["PIP_EXTRA_INDEX_URL"] = " ".join((*now.indexes[:-1], value))
+        elif option in ("-f", "--find-links"):
+            links = (*now.find_links, value if "://" in value else (cwd / value).as_uri())
+            changed |= {"UV_FIND_LINKS": ",".join(links), "PIP_FIND_LINKS": " ".join(links)}
+        elif option in ("--no-index", "--offline"):
+            changed["UV_OFFLINE" if is_uv else "PIP_NO_INDEX"] = "1"
+        elif option in ("--index-strategy", "--torch-backend"):
+            changed["UV_" + option[2:].upper().replace("-", "_")] = value
+    return changed
+
+
 def redirection(tool: str, prefix: Path, environ: Mapping[str, str], cwd: Path) -> str:
     """Which file would send an install by pip or `uv pip` out of the environment, or empty."""
     tables = {
@@ -174,7 +197,7 @@ def _uv_indexes(environ: Mapping[str, str], cwd: Path) -> IndexSettings:
 def _uv_tables(environ: Mapping[str, str], cwd: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Strongest first."""
     for path in _uv_files(environ, cwd):
-        table = _toml(path, *(("tool", "uv") if path.name == "pyproject.toml" else ()))
+        table = read_toml(path, *(("tool", "uv") if path.name == "pyproject.toml" else ()))
         if table:
             yield path, table
 
@@ -196,7 +219,7 @@ def _uv_files(environ: Mapping[str, str], cwd: Path) -> Iterator[Path]:
 def _poetry_indexes(manifest: Path, environ: Mapping[str, str]) -> IndexSettings:
     """A primary source turns PyPI off."""
     by_priority: dict[str, list[str]] = {}
-    for source in _toml(manifest, "tool", "poetry").get("source", ()):
+    for source in read_toml(manifest, "tool", "poetry").get("source", ()):
         url = _signed_in(source.get("url", PYPI), f"POETRY_HTTP_BASIC_{source['name']}", environ)
         by_priority.setdefault(source.get("priority", "primary"), []).append(url)
     first = [*by_priority.get("default", ()), *by_priority.get("primary", ())] or [PYPI]
@@ -209,7 +232,7 @@ def _signed_in(url: str, stem: str, environ: Mapping[str, str]) -> str:
     return url.replace("://", f"://{user}:{password}@", 1) if password else url
 
 
-def _toml(path: Path, *keys: str) -> dict[str, Any]:
+def read_toml(path: Path, *keys: str) -> dict[str, Any]:
     """Empty for a file that its tool refuses or ignores."""
     try:
         table: object = tomli.loads(read_text(path))
