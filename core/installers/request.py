@@ -36,7 +36,7 @@ class PackageRequest:
     index: str = ""  # searched besides the user's own
     dependencies: bool = False  # also install what they lack; torch stays unless it is in `add`
     reinstall: bool = False
-    index_only: bool = False  # other indexes have another build under the same name and version
+    index_only: bool = False  # other indexes have another build of torch's family by that version
     for_build: bool = False  # tools for a build, which never join a project's dependencies
     leaves_unmet: str = ""  # a need of theirs that is knowingly left out, as a sentence
     sizes: Mapping[str, int] = field(default_factory=dict)  # of the downloads, by name
@@ -65,8 +65,8 @@ class PackageRequest:
     def index_of(self, requirement: Requirement) -> str:
         """For tools that tie a package to one index. PyTorch's has stale copies of the rest."""
         asked = str(requirement.specifier)
-        is_build = "+" in asked or (requirement.name in TORCH_FAMILY and "===" not in asked)
-        return self.index if is_build or self.index_only else ""
+        is_family = requirement.name in TORCH_FAMILY and (self.index_only or "===" not in asked)
+        return self.index if is_family or "+" in asked else ""
 
     def additions(self, snapshot: Snapshot) -> tuple[PackageChange, ...]:
         return tuple(
@@ -86,7 +86,8 @@ class PackageRequest:
     def moves(self, snapshot: Snapshot, name: str) -> bool:
         """False where the installed version is only put in place again."""
         changes = (each for each in self.changes(snapshot) if each.name == name)
-        return self.index_only or any(each.before != each.after for each in changes)
+        is_other_build = self.index_only and name in TORCH_FAMILY
+        return is_other_build or any(each.before != each.after for each in changes)
 
     def changes(self, snapshot: Snapshot) -> tuple[PackageChange, ...]:
         return (*self.removals(snapshot), *self.additions(snapshot))

@@ -27,6 +27,11 @@ _NO_OTHER_FOLDERS = {"PIP_FIND_LINKS": " "}
 
 
 def from_index(place: Place, request: PackageRequest) -> tuple[Step, ...]:
+    if request.index_only and not set(request.names) <= set(TORCH_FAMILY):
+        rest = request.only(lambda name: name not in TORCH_FAMILY)
+        apart = replace(request.only(TORCH_FAMILY.__contains__), remove=request.remove)
+        rest = replace(rest, remove=(), index="", index_only=False, dependencies=False)
+        return (*from_index(place, apart), *from_index(place, rest))
     tool = _tool(place, request)
     if not request.add:
         return (*tool.setup, *removal(place, request))

@@ -54,7 +54,7 @@ def stack(tmp_path_factory):
 
 
 def offered(finding):
-    return " ".join(finding["fixes"][0]["steps"][-1]["argv"])
+    return " ".join(finding["fixes"][0]["steps"][-1]["command"])
 
 
 @pytest.mark.parametrize("asked", ["faces", "-r wanted.txt", "-e project"])
