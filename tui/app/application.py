@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -28,7 +29,7 @@ _POLL_SECONDS = 0.05
 
 class CudafixApp(SshApp, inherit_bindings=False):
     TITLE = "cudafix"
-    CSS_PATH = "app.tcss"
+    CSS_PATH = "frame.tcss"
     BINDINGS = [Binding("ctrl+p", "command_palette", priority=True)]
 
     def __init__(self, session: Session) -> None:
@@ -45,6 +46,13 @@ class CudafixApp(SshApp, inherit_bindings=False):
         for name in REPLACED_THEMES:
             self.unregister_theme(name)
         self.theme = opening_theme(os.environ, self.console.color_system, self.available_themes)
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._has_drawn = False
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Choosing the opening theme would otherwise parse every style a second time."""
+        if self._has_drawn:
+            super().refresh_css(animate)
 
     def get_default_screen(self) -> MainScreen:
         self.main = MainScreen(self.session)
@@ -56,6 +64,8 @@ class CudafixApp(SshApp, inherit_bindings=False):
     def on_ready(self) -> None:
         """The frame is on screen by now, so the first view may take its time."""
         gc.enable()
+        self._has_drawn = True
+        self.stylesheet.read(Path(__file__).with_name("views.tcss"))
         self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self.main.call_later(self._tick)
         self.run_worker(self.keyboard.deliver())
