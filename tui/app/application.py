@@ -66,6 +66,7 @@ class CudafixApp(SshApp, inherit_bindings=False):
         gc.enable()
         self._has_drawn = True
         self.stylesheet.read(Path(__file__).with_name("views.tcss"))
+        self.stylesheet.parse()
         self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self.main.call_later(self._tick)
         self.run_worker(self.keyboard.deliver())

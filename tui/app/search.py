@@ -54,8 +54,9 @@ class SearchView(View):
         self._summary.head("Search", _clock(search, now) if state.searching else ("ended", MUTED))
         self._summary.show(_summary_rows(search))
         works = sum(each.status is CandidateStatus.WORKS for each in search.candidates)
+        tried = sum(each.status is not CandidateStatus.TRYING for each in search.candidates)
         working = f"{works} working" if works else ""
-        tally = joined((f"{len(search.candidates)} tried", MUTED), (working, GOOD))
+        tally = joined((f"{tried} tried", MUTED), (working, GOOD))
         self._tried.head("Candidates", tally)
         self._tried.show(_candidate_rows(state, search, now))
         if self._count != len(search.candidates):
@@ -95,3 +96,5 @@ def _candidate_rows(state: State, search: Searching, now: float) -> Iterator[Row
             yield Row(outcome, " " * (width + 4), seconds, max_lines=2)
         else:
             yield Row(outcome, text(lead, change), seconds, max_lines=2)
+    if not search.candidates:
+        yield Row(("None yet." if state.searching else "None could be tried.", MUTED))

@@ -41,16 +41,19 @@ class Console:
 
     def prose(self, text: str, label: str = "", style: str = "") -> None:
         """Wrapped on a terminal. In a file it stays on one line, where grep can find it."""
-        room = self._width - len(label) - 1
+        # After a long label such as `error[cause]: `, a hanging indent would leave little room.
+        indent = 4 if label.endswith("]: ") else len(label)
+        room = self._width - indent - 1
         for paragraph in _safe(text).split("\n"):
-            lines = [paragraph]
-            if room > 20 and not paragraph.startswith(" "):
-                lines = textwrap.wrap(
-                    paragraph, room, break_long_words=False, break_on_hyphens=False
+            lines, taken = [paragraph], len(label) - indent
+            if room - taken > 20 and not paragraph.startswith(" "):
+                wrapper = textwrap.TextWrapper(
+                    room, " " * taken, break_long_words=False, break_on_hyphens=False
                 )
+                lines = [line.lstrip() for line in wrapper.wrap(paragraph)]
             for line in lines or [""]:
                 self.line(line, label, style)
-                label = " " * len(label)
+                label = " " * indent
 
     def error(self, message: str) -> None:
         self.line(" ".join(message.split("\n")), "cudafix: ", "bold red")

@@ -46,7 +46,7 @@ class Painter:
         # The evidence is the part of an endless line that holds the match.
         if mark and self.fold and len(line) > self.room * _ROWS_OF_A_MARKED_LINE:
             line = mark.text
-        elif self.fold and not (mark or self.query) and len(line) > self.room:
+        elif self.fold and not self.query and len(line) > self.room * (2 if mark else 1):
             line = abridged(line)
         body = Content.styled(safe(line), TONES[mark.role] if mark else "")
         if not mark:
