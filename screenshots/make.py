@@ -127,7 +127,7 @@ def tour(terminal, take):
 
 def make_pictures(size, environ):
     def take(name):
-        wait_for(lambda: "Following the loader" not in terminal.text())
+        wait_for(lambda: "Resolving libraries" not in terminal.text())
         time.sleep(SETTLE_SECONDS)
         shown = terminal.text()
         leaks = [words for words in PRIVATE if re.search(rf"(?<!\w){re.escape(words)}", shown)]

@@ -96,18 +96,18 @@ cudafix [OPTION...] [[--] CMD [ARG...]]
        cudafix SUBCOMMAND [OPTION...]"""
 _EXAMPLES = """\
 examples:
-  cudafix                                     this machine, its stack, and what is wrong
-  cudafix python train.py                     run it again, find the cause, fix it
-  cudafix slurm-42.out                        start from saved output
-  cudafix --dry-run -- pip install mamba-ssm  show the exact steps and change nothing
-  cudafix --yes --timeout 120 -- ./job.sh     no questions; two good minutes are proof
-  cudafix --no-probe --log slurm-42.out       a log from another machine
-  cudafix check -- pip install flash-attn     will this build?
-  cudafix undo                                put everything back
+  cudafix python train.py           run it again, find the cause, and fix it
+  cudafix slurm-42.out              start from saved output
+  cudafix                           show this machine, and what is wrong with it
+  cudafix --dry-run python x.py     show the exact steps, and change nothing
+  cudafix -y --timeout 120 ./job    ask nothing; two good minutes are proof
+  cudafix --no-probe slurm-42.out   read a log from another machine
+  cudafix check -- pip install X    will it build, and what will it break?
+  cudafix undo                      put everything back
 
 exit status:
-  0 healthy, or fixed and verified   1 a problem remains   2 wrong usage or bad input
-  3 a rollback is incomplete         130 interrupted
+  0 healthy, or fixed and proven   1 a problem remains   2 wrong usage or input
+  3 a rollback is incomplete       130 interrupted
 """
 
 
@@ -136,17 +136,19 @@ def _value(metavar: str, help: str, **more: Any) -> dict[str, Any]:
 # Each works before or after a subcommand.
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "what to examine": {
-        "--log": _value("FILE", "saved output, - for stdin; several are one failure", nargs="+"),
+        "--log": _value(
+            "FILE", "saved output, or - for stdin; several belong to one job", nargs="+"
+        ),
         "--python": _value(
             "PATH", "the environment (default: CMD's, or the active one)", type=Path
         ),
-        "--no-probe": _flag("judge the log alone, and apply nothing"),
+        "--no-probe": _flag("read only the log, not this machine; apply nothing"),
         "--deep": _flag("also import the stack and run a kernel in a child process"),
         "--gpu": _value("GPU", "plan for this GPU: a name or a capability, as A100 or 8.0"),
         "--driver": _value("VERSION", "plan for this driver, as 535"),
     },
     "what to change": {
-        "--yes": _flag("ask nothing; a repair applies safe fixes and verifies them"),
+        "--yes": _flag("ask nothing: apply the safe fixes, and prove them"),
         "--unsafe": _flag("with --yes, also apply unsafe fixes"),
         "--force": _flag("undo even where later changes are in the way; they are moved aside"),
         "--dry-run": _flag("show what would be done, and change nothing"),
@@ -156,10 +158,12 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "how to replay and search": {
         "--verify": _value("CMD", "prove a fix with this command instead"),
-        "--timeout": _value("SECONDS", "running this long without failing passes", type=_seconds),
+        "--timeout": _value(
+            "SECONDS", "count a run this long with no failure as a pass", type=_seconds
+        ),
         "--verbose": _flag("replay with the settings that make tools say why they fail"),
         "--search-budget": _value(
-            "SECONDS", "the longest search for versions that work; 0 for none", type=_budget
+            "SECONDS", "time limit of a version search; 0 turns it off", type=_budget
         ),
     },
     "where packages come from": {

@@ -112,6 +112,7 @@ def _glance(snapshot: "Snapshot") -> Content:
         _gpus(snapshot),
         f"driver {driver.version.split('.')[0]} (CUDA {driver.cuda})" if driver else "",
         f"torch {torch.version}+{torch.variant}".rstrip("+") if torch else "",
+        *(f"{each.name} {each.version}" for each in snapshot.frameworks if each.name != "torch"),
     )
 
 

@@ -27,7 +27,7 @@ from cudafix.tui.output.steps import command_line, counted
 _ABOUT = (
     "Every run that applied a fix to this environment. Undo puts back each file that the run "
     "changed, and refuses if something else has changed them since.\n"
-    "`cudafix history --prune` frees the room that undo data takes."
+    "`cudafix history --prune` frees the disk space of the undo data."
 )
 _NONE_YET = "No fix has been applied to this environment yet."
 
@@ -110,7 +110,9 @@ def run_rows(run: RunRecord) -> Iterator[Row]:
         yield Row((command_line(run.command), CODE), _label("Command"), max_lines=2)
     for number, fix in enumerate(run.fixes):
         glyph = ("✓ ", GOOD) if fix.in_place else ("- ", MUTED)
-        about = joined(fix.title, (fix.cause, MUTED), ("" if fix.in_place else "put back", MUTED))
+        about = joined(
+            fix.title, (fix.cause, MUTED), ("" if fix.in_place else "rolled back", MUTED)
+        )
         yield Row(about, text(_label("" if number else "Fixes"), glyph))
     if run.size:
         yield Row(human_size(run.size), _label("Undo data"))

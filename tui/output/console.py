@@ -12,7 +12,7 @@ from cudafix.core.logs.text import printable
 from cudafix.core.system.redact import redact
 
 _WIDEST_PROSE = 100
-_CLEAN = bytes(range(32, 127)) + b"\n\t"
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # A space here keeps a quoted line from being a command to GitHub's runner.
 _RUNNER_COMMAND = re.compile(r"(?m)^\s*:(?=:)|##(?=\[)")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -75,8 +75,9 @@ class Console:
             console.write("\r\x1b[K")
 
     def relay(self, lines: str) -> None:
-        """A block of a command's output. Most need no cleaning, and then pass at disk speed."""
-        is_clean = lines.isascii() and not lines.encode().translate(None, _CLEAN)
+        """A block of a command's output. Most need no more cleaning than this, which is fast."""
+        lines = _COLOUR.sub("", lines) if "\x1b" in lines else lines
+        is_clean = lines.replace("\n", "").replace("\t", "").isprintable()
         self.write(redact(lines if is_clean else printable(lines)))
 
     def write(self, text: str) -> None:

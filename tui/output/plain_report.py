@@ -93,9 +93,8 @@ def _print_evidence(console: Console, finding: Finding, report: Report, most: in
     for evidence in shown:
         if evidence.log != log and evidence.log < len(report.logs):
             log, file = evidence.log, report.logs[evidence.log]
-            console.line(
-                f"{file.path if report.last_replay else file.name}:{evidence.line}", "  --> "
-            )
+            name = file.path if report.last_replay else file.name
+            console.line(f"{name}:{evidence.line}", "  --> ")
         root = evidence.role is Role.ROOT
         text = evidence.text.strip()
         if not root and len(text) > _LONGEST_EVIDENCE:

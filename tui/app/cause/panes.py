@@ -65,6 +65,8 @@ def _finding_rows(state: State, finding: Finding, tone: str) -> Iterator[Row]:
         yield Row(finding.explanation, lead="  ", max_lines=0 if state.tall else 2)
     for caution in finding.cautions[: None if state.tall else 1]:
         yield Row((caution, WARN), lead=("! ", strong(WARN)), max_lines=0 if state.tall else 2)
+    for note in state.report.notes[: None if state.tall else 2] if state.report else ():
+        yield Row(note, lead=("› ", INFO), max_lines=0 if state.tall else 2)
     if state.report and state.report.verdict is Verdict.FIXED:
         yield Row(("The command passes now; this is left over from the fix.", GOOD), lead="  ")
 

@@ -65,7 +65,7 @@ def aftercare_rows(report: Report) -> Iterator[Row]:
     if hint := shell_hint(report):
         yield labelled("Open shells", (hint, CODE))
     if report.run_id:
-        later = ("cudafix undo", CODE)
+        later = (f"cudafix undo {report.run_id}", CODE)
         yield labelled("Undo", text(key_cap("u", "now, or "), later, " at any time"))
 
 
@@ -109,5 +109,5 @@ def _next_rows(state: State, attempt: Attempt) -> Iterator[Row]:
     elif fix and fix.plan.key != attempt.fix.plan.key:
         yield labelled("Next", key_cap("enter", f"goes on to another fix: {fix.plan.title}"))
     elif problem:
-        again = key_cap("enter", "goes back to try again, and ")
-        yield labelled("Next", text(again, key_cap("c", "copies the commands to run by hand")))
+        again = key_cap("enter", "goes back to the cause, and ")
+        yield labelled("Next", text(again, key_cap("c", "copies the commands")))

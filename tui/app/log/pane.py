@@ -58,7 +58,7 @@ _MOST_COUNTED = 10_000
 _ABOUT = (
     "The command's output, with the line numbers of the file.\n"
     "✗ is the root cause, ↳ follows from it, and ~ looks alarming but is harmless. "
-    "The strip at the right shows where they lie in the whole log: click it to go there, "
+    "The strip at the right shows where they are in the whole log: click it to go there, "
     "or click a fold to open it."
 )
 

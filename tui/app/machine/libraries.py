@@ -22,12 +22,12 @@ _WIDEST_NAME = 24
 class LibrariesPane(TextPane):
     def __init__(self) -> None:
         about = (
-            "The libraries that torch and the extensions load. ● is the copy that wins, with how "
-            "the loader comes to it, ○ a copy that loses, and ✗ a library that is not found."
+            "The libraries that your frameworks and extensions load. ● is the copy that the loader "
+            "takes, with how it finds it, ○ another copy, and ✗ a library that is not found."
         )
         super().__init__("Libraries", about)
         self._surveyed: Snapshot | None = None
-        self.show([Row(("Following the loader…", MUTED))])
+        self.show([Row(("Resolving libraries…", MUTED))])
 
     def draw(self, state: State) -> None:
         if state.snapshot and state.snapshot != self._surveyed:

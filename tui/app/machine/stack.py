@@ -17,8 +17,8 @@ _NO_VALUE = ("none", "unknown")
 class StackPane(TextPane):
     def __init__(self) -> None:
         about = (
-            "Each part must suit the one above it. ● is a part with no known fault, ○ one that "
-            "is absent or unknown, and ✗ a broken link, with what is there and what is needed."
+            "Each part must be compatible with the one above it. ● has no known fault, ○ is absent "
+            "or unknown, and ✗ is at fault, shown with what is there and what is needed."
         )
         super().__init__("Stack", about)
 

@@ -18,25 +18,22 @@ _TOO_COMMON = frozenset({"PATH", "HOME", "SHELL", "VIRTUAL_ENV", "CONDA_PREFIX"}
 def cuda_version_rows(snapshot: Snapshot) -> Iterator[Row]:
     driver, toolkit = known(snapshot.hardware.driver), known(snapshot.build_toolkit)
     torch = known(snapshot.torch)
-    for name, version, meaning in (
-        (
-            "Driver",
-            driver.cuda if driver else None,
-            "the newest that it can run; nvidia-smi shows this",
-        ),
-        (
-            "Toolkit",
-            known(toolkit.version) if toolkit else None,
-            "nvcc's; it matters only for building",
-        ),
-        (
-            "torch",
-            known(torch.cuda) if torch else None,
-            "built into torch, which brings its own libraries",
-        ),
-    ):
-        lead = text((f"{name:<9}", STRONG), (f"{_short(version):<6}", strong(INFO)))
-        yield Row((meaning, MUTED), lead=lead)
+    newest = _short(driver.cuda if driver else None)
+    yield _version_row("Driver", newest, "the newest that it can run; nvidia-smi shows this")
+    nvcc = _short(known(toolkit.version) if toolkit else None)
+    yield _version_row("Toolkit", nvcc, "nvcc's; it matters only for building")
+    others = [build for build in snapshot.frameworks if build.name != "torch"]
+    if torch or not others:
+        own = "built into torch, which brings its own libraries"
+        yield _version_row("torch", _short(snapshot.torch_cuda), own)
+    for build in others:
+        major = known(build.cuda)
+        yield _version_row(build.name, str(major or "none"), f"what {build.package} is built for")
+
+
+def _version_row(name: str, version: str, meaning: str) -> Row:
+    lead = text((f"{name:<8} ", STRONG), (f"{version:<6}", strong(INFO)))
+    return Row((meaning, MUTED), lead=lead)
 
 
 def build_tool_rows(snapshot: Snapshot) -> Iterator[Row]:
