@@ -15,7 +15,8 @@ from cudafix.tui.output.plain_progress import PlainProgress
 
 
 def look_once(request: Request) -> Ended:
-    request = replace(request, yes=False, interactive=False)
+    budget = request.search_budget if request.dry_run else 0
+    request = replace(request, yes=False, interactive=False, search_budget=budget)
     progress = PlainProgress(Console(sys.stderr))
     channel = Channel(progress.show, dry_run=request.dry_run)
     with tempfile.TemporaryDirectory(prefix="cudafix-") as folder:

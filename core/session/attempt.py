@@ -19,7 +19,7 @@ from cudafix.core.model.events import (
     StepStarted,
 )
 from cudafix.core.model.outcome import Attempt, FixStatus, StepResult, StepStatus
-from cudafix.core.model.plan import ChangeCommand, Check, Install, Step
+from cudafix.core.model.plan import ChangeCommand, Check, Effects, Install, Step
 from cudafix.core.session.channel import Channel
 from cudafix.core.session.observe import Observer
 from cudafix.core.session.proof import Applying, Prover, Stopped
@@ -61,7 +61,8 @@ class Repairer:
     def roll_back(self, status: FixStatus) -> bool:
         """The newest fix that is still in place."""
         try:
-            self.run.roll_back_fix(status)
+            for note in self.run.roll_back_fix(status):
+                self._channel.emit(Notice(note, warning=True))
         except RollbackIncomplete as error:
             self.rollback_incomplete = True
             self._channel.emit(Notice(str(error), warning=True))
@@ -83,7 +84,9 @@ class Repairer:
 
         def guard(command: Command) -> AbstractContextManager[object]:
             # What an installer adds during the proof belongs to the fix, and undo takes it out.
-            return self.run.guard("Replay the command")
+            return self.run.guard(
+                "Replay the command", command.effects or Effects(), control, self._channel.emit
+            )
 
         status, reason = self._prover.prove(applying, control, guard, keep)
         if status.kept:

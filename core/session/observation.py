@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from cudafix.core.model.command import Command
 from cudafix.core.model.finding import NO_CAUSE, Confirmation, Detail, Diagnosis, Finding
 from cudafix.core.model.outcome import CommandResult, LogFile
 from cudafix.core.model.snapshot import Snapshot
@@ -29,6 +30,7 @@ class Observation:
     replay: CommandResult | None = None
     program: str = ""  # the command's words, and the text of the script that it names
     notes: tuple[str, ...] = ()
+    before: Snapshot | None = None  # the stack that the command's install broke
 
     @property
     def failures(self) -> tuple[Finding, ...]:
@@ -39,7 +41,8 @@ class Observation:
 
     @property
     def other_faults(self) -> tuple[Finding, ...]:
-        return new_faults(self.machine_findings, self.failures)
+        # What an install broke is one failure, with one way back.
+        return () if self.before else new_faults(self.machine_findings, self.failures)
 
     @property
     def suspects(self) -> tuple[Finding, ...]:
@@ -62,6 +65,10 @@ class Observation:
     @property
     def fails_in_a_package(self) -> bool:
         return bool(self.traceback and _INSTALLED.search(self.traceback.frames[-1].file))
+
+    def failed_installing(self, command: Command) -> bool:
+        """A script may install first, and then fail in its real work, with a traceback."""
+        return bool(command.install and not (command.install.in_script and self.traceback))
 
     def fails_earlier_than(self, other: "Observation") -> bool:
         """By the user's own lines, which no fix moves. In a loop, the output tells instead."""

@@ -3,6 +3,8 @@
 import os
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -147,7 +149,9 @@ class Observer:
         from cudafix.core.machine.probe import probe
 
         environ = self.read(invocation).environ if invocation.argv else self.environ(invocation)
-        snapshot = self._assume(probe(self._target_now(), environ))
+        # That import is slow, and the probe mostly waits.
+        meanwhile = partial(import_module, "cudafix.core.diagnosis.checks.machine")
+        snapshot = self._assume(probe(self._target_now(), environ, meanwhile))
         self._emit(Probed(snapshot))
         return snapshot
 

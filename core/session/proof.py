@@ -36,6 +36,7 @@ class Applying:
     observation: Observation  # from before, until a kept fix replaces it
     mended: Sequence[Finding]
     was_tried: bool = False  # an experiment has seen it work in a trial
+    failed_installing: bool = False  # the command is an install, or failed in one
     results: list[StepResult] = field(default_factory=list)
     failed_check: Check | None = None  # the plan's own, where it failed before any change
 
@@ -130,13 +131,15 @@ class Prover:
         def replay(invocation: Invocation, before: Observation | None) -> tuple[Observation, bool]:
             command = self._observer.read(invocation)
             failed = before.replay if before and before.failures else None
-            must_end = command.installs or command.scheduler or command.container.endswith("build")
+            installing = applying.failed_installing and bool(command.installs)
+            must_end = installing or command.scheduler or command.container.endswith("build")
             timed = failed and not (must_end or failed.timed_out or failed.cancelled)
+            if installing:  # what it installs lasts, so it is not first built without the variables
+                invocation = replace(invocation, adds_saved=True)
             with self._channel.proving() as accepted:
-                proof = Proof(failed.seconds if failed and timed else None, keep, accepted)
-                if command.installs:
-                    # What it installs lasts, so it is not first built without its variables.
-                    invocation, proof.on_proven = replace(invocation, adds_saved=True), lambda: None
+                # The journal cannot keep a fix while it still records an install.
+                on_proven = (lambda: None) if command.installs else keep
+                proof = Proof(failed.seconds if failed and timed else None, on_proven, accepted)
                 with guard(command) if command.installs else nullcontext():
                     after = self._replayer.replay(invocation, control, proof)
             if control.cancelled and not proof.proven:
@@ -144,8 +147,7 @@ class Prover:
             return after, accepted.is_set()
 
         before, invocation = applying.observation, applying.invocation
-        installs = invocation.argv and self._observer.read(invocation).installs
-        if installs:
+        if applying.failed_installing:
             after, accepted = replay(invocation, before)
             if after.failures or not self._verify:
                 return after, accepted

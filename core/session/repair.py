@@ -3,11 +3,13 @@
 The executor is imported late, so that a session that changes nothing starts fast.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cudafix.core.model.command import Command
 from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.events import ChooseRecovery, Notice, Recover
 from cudafix.core.model.fact import Absent, Unknown, known
@@ -16,6 +18,7 @@ from cudafix.core.model.request import Request
 from cudafix.core.session.channel import Channel
 from cudafix.core.session.observe import Observer
 from cudafix.core.system.folders import state_folder
+from cudafix.core.system.process import Control
 from cudafix.core.system.redact import HIDDEN
 
 if TYPE_CHECKING:
@@ -90,6 +93,21 @@ class Repair:
             self._repairer = Repairer(run, self._observer, self.prover, self._channel)
             self._held = target.prefix
         return self._repairer
+
+    def covering(
+        self, command: Command, request: Request, control: Control
+    ) -> AbstractContextManager[None]:
+        """Where fixes may follow, undo also takes back what the command itself installs."""
+        may_change = (request.yes or request.interactive) and not self._channel.dry_run
+        if (
+            not (command.effects and may_change and request.probe)
+            or self.obstacle
+            or command.scheduler
+        ):
+            return nullcontext()
+        return self.take(request).run.guard_first_replay(
+            command.effects, control, self._channel.emit
+        )
 
     def note_change(self) -> None:
         run = self._repairer.run if self._repairer else None

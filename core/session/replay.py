@@ -41,6 +41,7 @@ class Replayer:
         self._request = observer.request
         self._channel = channel
         self._emit = channel.emit
+        self._unbroken: Observation | None = None  # from before an install that broke the stack
         stdin = self._request.stdin
         self._input = None if stdin is None else PipedInput(stdin)
 
@@ -68,9 +69,25 @@ class Replayer:
         if command.scheduler and (result.status == 0 or jobs.job_id(log.path)):
             return self._job(invocation, command, result, log, started if waiting else None)
         seen = self._interpret(invocation, command, result, (log,), proof)
-        return (
-            _with_new_faults(seen, observer.check(before)) if before and command.installs else seen
-        )
+        if not proof:
+            self._unbroken = None
+        return self._with_damage(seen, command, before) if before and not seen.failures else seen
+
+    def _with_damage(self, seen: Observation, command: Command, before: Snapshot) -> Observation:
+        """An install that passes has still failed if it broke the stack."""
+        if not command.installs or command.container:
+            return seen
+        from cudafix.core.search.stack_damage import damage_done, lines_of, requirements_in
+
+        was = self._unbroken or self._observer.check(before)
+        lines = (line for each in command.installs for line in lines_of(each, self._request.cwd))
+        named = [requirement.name for requirement in requirements_in(lines)]
+        faults = new_faults(seen.machine_findings, was.machine_findings)
+        if not (damage := damage_done(was.snapshot, seen.snapshot, named, faults)):
+            return seen
+        self._unbroken = was
+        diagnosis = replace(seen.diagnosis, findings=(damage, *seen.diagnosis.findings))
+        return replace(seen, diagnosis=diagnosis, before=was.snapshot)
 
     def _stream(
         self,
@@ -197,13 +214,6 @@ class Replayer:
         seen = observer.check(observer.probe(invocation)) if self._request.probe else None
         finding = Finding("cause-not-in-log", title, next_action=next_action)
         return replace(seen or Observation(Snapshot(probed=False)), diagnosis=Diagnosis((finding,)))
-
-
-def _with_new_faults(seen: Observation, before: Observation) -> Observation:
-    """An install that passes has still failed if it broke the stack."""
-    broken = () if seen.failures else new_faults(seen.machine_findings, before.machine_findings)
-    findings = (*broken, *seen.diagnosis.findings)
-    return replace(seen, diagnosis=replace(seen.diagnosis, findings=findings))
 
 
 def _program_text(command: Command) -> str:

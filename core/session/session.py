@@ -123,7 +123,8 @@ class _Session:
         command = self.observer.read(invocation)
         with self.channel.cancellable() as control:
             invocation = invocation.verbose(command) if verbose else invocation
-            return self.repair.replayer.replay(invocation, control)
+            with self.repair.covering(command, self.request, control):
+                return self.repair.replayer.replay(invocation, control)
 
     def _look_again(self, verbose: bool, edited: Argv = ()) -> None:
         if edited and edited != self.request.command:
@@ -163,6 +164,7 @@ class _Session:
             state.latest.logs,
             request.search_budget,
             self.observer.read(state.invocation),
+            state.latest.before,
         )
         problem = self.planning.problem(situation)
         return replace(problem, fixes=tuple(sorted(problem.fixes, key=state.was_tried)))
@@ -217,11 +219,19 @@ class _Session:
                 break
             if self._apply(*offer, every_step=True) in (FixStatus.UNVERIFIED, FixStatus.CANCELLED):
                 break
+        if state.verdict is Verdict.FIXED and len(state.kept) > 1 and self._is_cheap_to_replay():
+            self._take_out_needless()
         if state.verdict is Verdict.FAILING and state.mended:
             if self.channel.quitting:
                 self._take_back("Interrupted before the command passed.")
             elif state.side_effects:
                 self._take_back(f"It left a new fault behind: {state.side_effects[0].title}")
+
+    def _is_cheap_to_replay(self) -> bool:
+        command = self.observer.read(self.state.invocation)
+        return bool(command.argv) and not (
+            command.installs or command.scheduler or self.request.verify
+        )
 
     def _apply(self, problem: Problem, fix: Fix, every_step: bool) -> FixStatus:
         from cudafix.core.session.proof import Applying
@@ -235,13 +245,14 @@ class _Session:
             state.latest,
             [mended.finding for mended in state.mended],
             self.planning.was_tried_in_trial(fix.plan),
+            state.latest.failed_installing(self.observer.read(state.invocation)),
         )
         attempt = self.repair.take(self.request).attempt(applying)
         state.record(problem, attempt, applying.observation)
         if attempt.status.kept:
             state.invocation = now = applying.invocation
             # What an install has put in place stays there, however it was started.
-            state.is_workaround = now != self._as_typed and not self.observer.read(now).installs
+            state.is_workaround = now != self._as_typed and not applying.failed_installing
         self.channel.emit(FixEnded(attempt))
         self._publish()
         return attempt.status
@@ -258,14 +269,28 @@ class _Session:
     def _take_back(self, reason: str) -> None:
         """Roll back the fixes that only made progress, so that nothing is left worse."""
         repairer = self.repair.take(self.request)
-        attempts = self.state.attempts
-        for index, attempt in reversed(list(enumerate(attempts))):
-            if attempt.status.kept:
-                status = FixStatus.DID_NOT_HELP
-                undone = repairer.roll_back(status)
-                attempts[index] = replace(attempt, status=status, reason=reason, rolled_back=undone)
-                self.channel.emit(FixEnded(attempts[index]))
-        self._start_from(self.state.first, attempts)
+        for kept in self.state.kept[::-1]:
+            undone = repairer.roll_back(FixStatus.DID_NOT_HELP)
+            self.channel.emit(FixEnded(self.state.take_out(kept, reason, undone)))
+        self._start_from(self.state.first, self.state.attempts)
+
+    def _take_out_needless(self) -> None:
+        from cudafix.core.session.needless import maybe_needless
+
+        state, emit = self.state, self.channel.emit
+        for kept in maybe_needless(state):
+            run = self.repair.take(self.request).run
+            if self.channel.quitting or not run.take_out_fix(state.kept.index(kept)):
+                return
+            emit(Notice(f"Trying without the earlier fix: {kept.attempt.fix.plan.title}"))
+            attempt = state.take_out(kept, "A later fix made it needless.")
+            state.latest = self._observe(state.invocation)
+            if state.latest.failures:
+                state.attempts.remove(attempt)
+                self._apply(kept.problem, kept.attempt.fix, every_step=True)
+                return
+            emit(FixEnded(attempt))
+            self._publish()
 
     def _undo(self, run_id: str) -> None:
         if self.channel.dry_run:

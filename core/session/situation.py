@@ -31,6 +31,7 @@ class Situation:
     logs: tuple[LogFile, ...] = ()  # the output that shows the failure
     search_budget: float = 300  # seconds for an experiment
     parsed: Command | None = None  # `command`, as read
+    before: Snapshot | None = None  # the stack that the command's install broke
 
     @cached_property
     def libraries(self) -> "LibrarySurvey":

@@ -10,6 +10,13 @@ from cudafix.core.session.invocation import Invocation
 from cudafix.core.session.observation import Observation, new_faults
 
 
+@dataclass(frozen=True, eq=False)
+class KeptFix:
+    problem: Problem
+    attempt: Attempt
+    before: Observation
+
+
 @dataclass
 class SessionState:
     first: Observation
@@ -17,8 +24,12 @@ class SessionState:
     invocation: Invocation  # as the kept fixes have changed it
     is_workaround: bool = False  # the command passes only so
     problems: tuple[Problem, ...] = ()  # the open ones, planned against `latest`
-    mended: list[Problem] = field(default_factory=list)
+    kept: list[KeptFix] = field(default_factory=list)  # those in place, oldest first
     attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def mended(self) -> list[Problem]:
+        return [k.problem for k in self.kept if k.attempt.status is not FixStatus.UNVERIFIED]
 
     @property
     def verdict(self) -> Verdict:
@@ -52,9 +63,16 @@ class SessionState:
     def record(self, problem: Problem, attempt: Attempt, after: Observation) -> None:
         self.attempts.append(attempt)
         if attempt.status.kept:
+            self.kept.append(KeptFix(problem, attempt, self.latest))
             self.latest = after
-        if attempt.status in (FixStatus.FIXED, FixStatus.PROGRESS):
-            self.mended.append(problem)
+
+    def take_out(self, kept: KeptFix, reason: str, rolled_back: bool = True) -> Attempt:
+        """Notes that a fix which was kept is in place no more."""
+        status = FixStatus.DID_NOT_HELP
+        attempt = replace(kept.attempt, status=status, reason=reason, rolled_back=rolled_back)
+        self.attempts = [attempt if each is kept.attempt else each for each in self.attempts]
+        self.kept.remove(kept)
+        return attempt
 
     @property
     def suspects(self) -> tuple[Finding, ...]:
@@ -79,10 +97,10 @@ class SessionState:
     def notes(self) -> tuple[str, ...]:
         origins = (each for problem in (*self.mended, *self.problems) for each in problem.origins)
         notes = [*dict.fromkeys(origins), *self.latest.notes]
-        for attempt in (each for each in self.attempts if each.status.kept):
-            for best in (problem.fixes[0] for problem in self.mended):
-                if best != attempt.fix and ends_with(best.plan, attempt.fix.plan):
-                    notes.append(f"The fix that lasts needs --unsafe: {best.plan.title}.")
+        for kept in self.kept:
+            best, taken = kept.problem.fixes[0].plan, kept.attempt.fix.plan
+            if len(best.steps) > len(taken.steps) and ends_with(best, taken):
+                notes.append(f"The fix that lasts needs --unsafe: {best.title}.")
         if not self.latest.failures:
             notes += (f"The fix left a new fault: {fault.title}" for fault in self.side_effects)
             for fault in new_faults(self.latest.other_faults, self.side_effects):

@@ -25,7 +25,7 @@ from cudafix.core.system import keeper
 from cudafix.core.system.spool import open_spool
 
 CAPTURE_LIMIT = 16 << 20
-OUTPUT_LIMIT = 2 << 30
+OUTPUT_LIMIT = 256 << 20
 
 _POLL_SECONDS = 0.05
 _SECONDS_FOR_LAST_OUTPUT = 3

@@ -7,8 +7,9 @@ from lab.index import serve
 from lab.world import setting, statuses
 from uv import find_uv_bin
 
+from cudafix.core.changes.history import undo
 from cudafix.core.model import events
-from cudafix.core.model.outcome import FixStatus
+from cudafix.core.model.outcome import FixStatus, Verdict
 from cudafix.core.model.plan import Effects
 
 MISSING = "libcublas.so.12: cannot open shared object file: No such file"
@@ -96,3 +97,36 @@ def test_a_download_shows_its_size_before_consent(broken, monkeypatch):
         _, report = broken.run(lambda _: [older_base(broken)], dry_run=True)
     (change,) = report.problems[0].fixes[0].plan.steps[0].changes
     assert change.download_bytes == published.stat().st_size
+
+
+def test_undo_takes_back_what_the_first_replay_installed(broken):
+    command = installer(broken, broken.wheel("base", "1.0"))
+    status, report = broken.run(command=command, python=broken.environment.python)
+    assert status == 0 and not broken.unchanged
+    undo(report.run_id, broken.events.append)
+    assert broken.unchanged
+
+
+@pytest.mark.parametrize("still_needed", [False, True])
+def test_a_fix_that_a_later_one_made_needless_is_taken_out(world, still_needed):
+    def needs(name):
+        error = MISSING.replace("cublas", name)
+        return f"import os\nif not os.getenv('HAS_{name}'): raise ImportError({error!r})\n"
+
+    def plan(situation):
+        if "cublas" in situation.finding.details["library"]:
+            return [setting("HAS_cublas")]
+        source = needs("cublas") if still_needed else "pass"
+        return [world.installing(world.wheel("old", "2.0", {"old.py": source}))]
+
+    world.install("old", "1.0", {"old.py": needs("cublas") + needs("cufft")})
+    world.write("import old")
+    _, report = world.run(plan)
+    kept = {attempt.fix.plan.id for attempt in report.attempts if attempt.status.kept}
+    assert (report.verdict, kept) == (
+        Verdict.FIXED,
+        {"install", "set"} if still_needed else {"install"},
+    )
+    assert world.environment.new_shell('test -n "$HAS_cublas"').returncode == (not still_needed)
+    undo(report.run_id, world.events.append)
+    assert world.unchanged
