@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum
 from pathlib import Path
+from typing import Literal
 
 from cudafix.core.changes import journal
 from cudafix.core.changes.lock import EnvironmentLock, holder_of
@@ -142,6 +143,20 @@ def prune(run_id: str = "", *, older_than: timedelta = timedelta()) -> tuple[Run
                 log.append(journal.Pruned())
             _discard_data(log)
     return tuple(chosen)
+
+
+def exported(run_id: str, form: Literal["script", "dockerfile"]) -> str:
+    """The fixes that the run kept, even if it has been undone or pruned since."""
+    from cudafix.core.changes import export
+
+    log = _read(named_run(run_id).id)
+    kept = [fix for fix in log.own_fixes if fix.stood]
+    if not kept:
+        raise BadInput(f"run {log.id} kept no fix, so there is nothing to save")
+    if log.began.format == 1:
+        raise BadInput(f"run {log.id} was made by an earlier cudafix, which did not keep its steps")
+    fixes = [export.Export.read(log.export_file(fix)) for fix in kept]
+    return export.whole_script(fixes) if form == "script" else export.whole_dockerfile(fixes)
 
 
 def disk_use() -> int:

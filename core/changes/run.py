@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cudafix import core
 from cudafix.core.changes import history, journal, package_changes
+from cudafix.core.changes.export import Export
 from cudafix.core.changes.lock import EnvironmentLock
 from cudafix.core.changes.run_log import OWN_INSTALL, FixLog, FixStage, RunLog, runs_folder
 from cudafix.core.changes.step_command import StepRunner
@@ -63,6 +64,10 @@ class Run:
 
     def begin_fix(self, cause: str, plan: Plan) -> None:
         self._begin(journal.FixBegan(time.time_ns(), cause, plan.id, redact(plan.title)))
+        log = self._open_log()
+        with contextlib.suppress(OSError):
+            export = Export.of(plan, self._target, Path(self._began.cwd))
+            export.write(log.export_file(log.fixes[-1]))
 
     def resolve_changes(self, step: Install) -> tuple[PackageChange, ...]:
         return package_changes.expected_changes(step, self._target)

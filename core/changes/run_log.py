@@ -60,6 +60,7 @@ class FixLog:
     stage: FixStage = FixStage.OPEN
     status: str = ""
     was_kept: bool = False
+    stood: bool = False  # it was kept, and only an undo of the whole run has taken it out
     step: journal.StepBegan | None = None  # the last one, unless it ended well
     changes: list[Change] = field(default_factory=list)
 
@@ -146,6 +147,9 @@ class RunLog:
     def store_root(self, beside_environment: bool) -> Path:
         return self.prefix / STORE_NAME / self.id if beside_environment else self.folder / "undo"
 
+    def export_file(self, fix: FixLog) -> Path:
+        return self.folder / f"fix-{fix.number}.json"
+
     def aside_folder(self, beside_environment: bool) -> Path:
         """For what undo took out and may be the user's. Nothing ever deletes it."""
         if beside_environment:
@@ -228,9 +232,11 @@ class RunLog:
             case journal.FixKept(status):
                 fix = _last(self.fixes)
                 fix.stage, fix.status, fix.was_kept = FixStage.KEPT, status, True
+                fix.stood = True
             case journal.RollbackBegan(number, status):
                 fix = _numbered(self.fixes, number)
                 fix.stage, fix.status = FixStage.ROLLING_BACK, fix.status or status
+                fix.stood &= self.undoing
             case journal.RollbackEnded(number):
                 _numbered(self.fixes, number).stage = FixStage.ROLLED_BACK
             case journal.UndoBegan():

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from cudafix.core.changes import history as runs
 from cudafix.core.changes.history import RunRecord, RunState
@@ -22,10 +22,14 @@ from cudafix.tui.output.json_output import print_json
 from cudafix.tui.output.plain_progress import PlainProgress
 
 _GOOD = "bold green"
+_SCRIPT: Final = "script"
+_DOCKERFILE: Final = "dockerfile"
 
 
 def history(options: Namespace) -> int:
     console = Console(sys.stderr if options.json else sys.stdout)
+    if options.save_script or options.save_dockerfile:
+        return _save(options)
     if options.prune is not None:
         _prune(options, console)
     if options.operand:
@@ -92,10 +96,7 @@ def _chosen_run(options: Namespace) -> tuple[RunRecord, Path | None]:
     if prefix and any(_is_undoable(each) for each in runs.list_runs(prefix)):
         return runs.find_undoable("", prefix), prefix
     others = [each for each in runs.list_runs() if _is_undoable(each)]
-    is_chosen = options.python or any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    # With none active, the environment is the one that cudafix was last asked about from here.
-    from_here = [each for each in others if each.cwd == Path.cwd() and each.prefix.exists()]
-    if from_here and not is_chosen:
+    if from_here := _started_here(options, others):
         return from_here[0], None
     message = f"there is nothing to undo in {prefix}" if prefix else "there is nothing to undo"
     if others:
@@ -103,6 +104,13 @@ def _chosen_run(options: Namespace) -> tuple[RunRecord, Path | None]:
         where = "" if last.prefix.exists() else ", which is gone. If it was moved here"
         message += f". Run {last.id} changed {last.prefix}{where}: `cudafix undo {last.id}`"
     raise NothingToUndo(message)
+
+
+def _started_here(options: Namespace, records: Sequence[RunRecord]) -> Sequence[RunRecord]:
+    """With no environment active or named, these runs' commands have named one."""
+    if options.python or any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))):
+        return ()
+    return [each for each in records if each.cwd == Path.cwd() and each.prefix.exists()]
 
 
 def _is_undoable(record: RunRecord) -> bool:
@@ -119,6 +127,23 @@ def _this_environment_first(options: Namespace) -> list[RunRecord]:
 def _undone(options: Namespace, record: RunRecord | None) -> int:
     if options.json:
         print_json({"undone": _run_record(record) if record else None})
+    return ExitStatus.OK
+
+
+def _save(options: Namespace) -> int:
+    kept = (RunState.APPLIED, RunState.PRUNED)
+    runs_here = runs.list_runs(_prefix(options)) or _started_here(options, runs.list_runs())
+    run_id = options.operand or next((each.id for each in runs_here if each.state in kept), "")
+    if not run_id:
+        raise BadInput("no fix is in place in this environment: name a run of `cudafix history`")
+    for path, form in ((options.save_script, _SCRIPT), (options.save_dockerfile, _DOCKERFILE)):
+        if path:
+            text = runs.exported(run_id, form)
+            try:
+                path.write_bytes(os.fsencode(text))
+            except OSError as error:
+                raise BadInput(f"the fix cannot be saved to {path}: {error.strerror}") from error
+            Console(sys.stderr).line(f"The fixes of run {run_id} are in {path}.", "saved: ")
     return ExitStatus.OK
 
 

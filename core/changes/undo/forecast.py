@@ -68,7 +68,7 @@ def forecast_install(
     unseen = any(change.after and name not in at_hand for name, change in changes.items())
     # An egg has no RECORD, so its files are unknown.
     known = all(records) and len(installed) >= sum(bool(c.before) for c in changes.values())
-    if not (effects.confined and changing and known) or unseen:
+    if not (effects.confined and known) or unseen:
         return forecast
     only = frozenset(owned | incoming.keys())
     claim = replace(claim, exact=True, resolves=False, sweeps=False, in_place=False)
@@ -114,14 +114,18 @@ def _recorded_paths(dist_info: Path) -> list[str]:
 
 
 def _destinations(wheel: Wheel, target: Target) -> dict[str, int]:
-    """Where the wheel's members will lie, with their sizes. Headers are left out."""
+    """Where the wheel's members will lie, with their sizes."""
     prefix, site = target.prefix.resolve(), (target.install_folder or target.prefix).resolve()
     schemes = {"purelib": site, "platlib": site, "scripts": prefix / "bin", "data": prefix}
+    schemes["headers"] = prefix / "include"  # somewhere below it
+    beside_site = () if wheel.download_bytes else os.listdir(prefix)
     found = {}
     for member, size in wheel.members.items():
         top, *rest = member.split("/", 2)
         if not top.endswith(".data"):
             found[os.path.normpath(f"{site}/{member}")] = size
+            if top in beside_site:  # unpacked, a data file looks like any other
+                found[os.path.normpath(f"{prefix}/{member}")] = size
         elif len(rest) == 2 and rest[0] in schemes:
             found[os.path.normpath(f"{schemes[rest[0]]}/{rest[1]}")] = size
     return found
