@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Literal
 
 from cudafix.core.changes import history as runs
 from cudafix.core.changes.history import RunRecord, RunState
@@ -22,8 +22,7 @@ from cudafix.tui.output.json_output import print_json
 from cudafix.tui.output.plain_progress import PlainProgress
 
 _GOOD = "bold green"
-_SCRIPT: Final = "script"
-_DOCKERFILE: Final = "dockerfile"
+_FORMS: tuple[Literal["script", "dockerfile"], ...] = ("script", "dockerfile")
 
 
 def history(options: Namespace) -> int:
@@ -136,7 +135,7 @@ def _save(options: Namespace) -> int:
     run_id = options.operand or next((each.id for each in runs_here if each.state in kept), "")
     if not run_id:
         raise BadInput("no fix is in place in this environment: name a run of `cudafix history`")
-    for path, form in ((options.save_script, _SCRIPT), (options.save_dockerfile, _DOCKERFILE)):
+    for path, form in zip((options.save_script, options.save_dockerfile), _FORMS, strict=True):
         if path:
             text = runs.exported(run_id, form)
             try:

@@ -31,6 +31,7 @@ from cudafix.core.system.leases import Leases
 from cudafix.core.system.process import Control
 
 _BLOCK_BYTES = 4096
+_NANOSECONDS_UNWRITTEN = 40 * 10**9  # Linux writes data out after about 30 s
 _SECONDS_BETWEEN_LOOKS = 0.2
 _LOOKS_BETWEEN_BEATS = 5
 
@@ -88,7 +89,8 @@ class Saver:
         room = _room_for(present[path] for path in copied.intersection(waiting)) + forecast.growth
         files.require_space(backup.pool, room, "for the change and its undo")
         make_private(backup.files)
-        fresh: list[str | Path] = [backup.pool]
+        fresh: list[str | Path] = [backup.pool]  # what may not have reached the disk yet
+        lately = time.time_ns() - _NANOSECONDS_UNWRITTEN
         for done, path in enumerate(waiting):
             count(done, len(waiting))
             entry, saved = present[path], f"{backup.pool}/{backup.name(path)}"
@@ -96,6 +98,7 @@ class Saver:
                 os.unlink(saved)
             if path not in copied and linking and _link(path, saved):
                 self._pooled[path] = entry, False
+                fresh += [saved] if entry.status_changed > lately else []
             elif path in copied or _needs_copy(path, entry, forecast, linking=False):
                 self._pooled[path] = _copy(path, entry, saved), True
                 fresh.append(saved)
