@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.frameworks.platform import Platform, installed_torch, platform_of
-from cudafix.core.frameworks.violation import Violation
+from cudafix.core.frameworks.solution import Violation
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Snapshot, Torch
 from cudafix.core.packages.requirements import admits

@@ -4,8 +4,7 @@ from packaging.specifiers import SpecifierSet
 
 from cudafix.core import data
 from cudafix.core.frameworks.platform import Platform, is_published, label, other_vendor
-from cudafix.core.frameworks.violation import Violation
-from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.frameworks.solution import Violation, Wheel
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Snapshot, Torch
 from cudafix.core.packages.requirements import admits, requirement_on

@@ -1,13 +1,13 @@
-"""torchvision and torchaudio: which release and build loads beside a given torch."""
+"""torchvision, torchaudio and Triton: which release and build loads beside a given torch."""
 
 from collections.abc import Iterator
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.frameworks.platform import Platform, is_published, label, other_vendor
-from cudafix.core.frameworks.violation import Violation
-from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.frameworks.solution import Violation, Wheel
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Companion, Snapshot, Torch
 from cudafix.core.packages.requirements import admits, requirement_on
@@ -80,3 +80,31 @@ def _cuda_agrees(companion: Companion, own: Version, torchs: Version) -> bool:
     return own.major == torchs.major and not (
         facts and facts.same_minor and own.minor != torchs.minor
     )
+
+
+def triton_wanted(snapshot: Snapshot, torch: Torch) -> SpecifierSet | None:
+    """None for ROCm and XPU too: theirs have other names, and PyPI's is for CUDA."""
+    if other_vendor(torch):
+        return None
+    package = snapshot.packages.get("torch")
+    if package and (declared := requirement_on(snapshot, package, "triton")):
+        return declared
+    release = data.torch_release(torch.version) if is_published(torch) else None
+    return SpecifierSet(release.triton) if release and release.triton else None
+
+
+def triton_violation(snapshot: Snapshot) -> Violation | None:
+    """No Triton at all is no fault until something compiles with it."""
+    torch, triton = snapshot.packages.get("torch"), snapshot.packages.get("triton")
+    wanted = requirement_on(snapshot, torch, "triton") if torch else None
+    if torch is None or triton is None or wanted is None:
+        return None
+    if admits(wanted, triton.version) or _same_series(wanted, triton.version.release[:2]):
+        return None
+    title = f"torch {torch.version} needs triton{wanted}, but triton is {triton.version}"
+    return Violation("triton-missing", title, "triton", {"package": "triton"})
+
+
+def _same_series(wanted: SpecifierSet, series: tuple[int, ...]) -> bool:
+    prefix = ".".join(map(str, series)) + "."
+    return any(each.version.startswith(prefix) for each in wanted)

@@ -10,7 +10,7 @@ from cudafix.core.data.frameworks import CudaBuild
 from cudafix.core.frameworks.framework import Framework
 from cudafix.core.frameworks.platform import Platform, gpu_label, platform_of
 from cudafix.core.frameworks.registry import SAFEST_CUDA, framework_of, other_frameworks
-from cudafix.core.frameworks.violation import Violation
+from cudafix.core.frameworks.solution import Violation
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Detail
 from cudafix.core.model.snapshot import FrameworkBuild, Snapshot

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from cudafix.core.frameworks import bitsandbytes, bound_wheels, companions, numpy_abi
 from cudafix.core.frameworks.platform import Platform
-from cudafix.core.frameworks.violation import Violation
-from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.frameworks.solution import Violation, Wheel
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Companion, Snapshot, Torch
 from cudafix.core.packages.requirements import objections_to

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.data.frameworks import CudaBuild, FrameworkTable, framework_table
-from cudafix.core.frameworks.violation import Violation
+from cudafix.core.frameworks.solution import Violation
 from cudafix.core.loader.elf import read_elf
 from cudafix.core.model.fact import Absent, Unknown, known
 from cudafix.core.model.snapshot import FrameworkBuild, Package, Snapshot

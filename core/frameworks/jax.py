@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from packaging.specifiers import SpecifierSet
 
 from cudafix.core.frameworks.framework import Framework, for_cuda, for_device
-from cudafix.core.frameworks.violation import Violation
+from cudafix.core.frameworks.solution import Violation
 from cudafix.core.model.snapshot import FrameworkBuild, Package, Snapshot
 from cudafix.core.packages.requirements import admits, requirement_on
 

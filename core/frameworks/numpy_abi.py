@@ -4,8 +4,7 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.frameworks.platform import Platform, is_published
-from cudafix.core.frameworks.violation import Violation
-from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.frameworks.solution import Violation, Wheel
 from cudafix.core.model.snapshot import Snapshot, Torch
 
 LAST_NUMPY_1 = Wheel("numpy", Version("1.26.4"))

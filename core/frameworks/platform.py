@@ -6,7 +6,7 @@ from functools import cache
 from packaging.version import Version
 
 from cudafix.core import data
-from cudafix.core.frameworks.violation import Violation
+from cudafix.core.frameworks.solution import Violation
 from cudafix.core.model.fact import Absent, known
 from cudafix.core.model.finding import Detail
 from cudafix.core.model.snapshot import Snapshot, Torch

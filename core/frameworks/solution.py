@@ -1,9 +1,39 @@
 """What the solver is asked, and what it answers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from cudafix.core.frameworks.wheel import Wheel
+from packaging.version import Version
+
+from cudafix.core.model.finding import Detail
 from cudafix.core.model.snapshot import Torch
+
+
+@dataclass(frozen=True)
+class Wheel:
+    name: str
+    version: Version
+    variant: str = ""
+    ordinary: bool = True  # on PyPI, and not only on PyTorch's index
+    labelled: bool = True  # there its version names its build
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" + (f"+{self.variant}" if self.variant else "")
+
+    @property
+    def requirement(self) -> str:
+        if self.labelled and not self.ordinary:
+            return f"{self.name}=={self.version}+{self.variant}"
+        # ==2.14.1 would be satisfied by a 2.14.1+cpu that is installed or lies on a find-links.
+        return f"{self.name}{'===' if self.variant else '=='}{self.version}"
+
+
+@dataclass(frozen=True)
+class Violation:
+    cause: str
+    title: str  # names both values
+    link: str  # the part of the stack that must change
+    details: Mapping[Detail, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

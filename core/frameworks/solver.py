@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.frameworks import bitsandbytes, bound_wheels
-from cudafix.core.frameworks.companions import companion_violation
+from cudafix.core.frameworks.companions import companion_violation, triton_violation
 from cudafix.core.frameworks.followers import Followers, add_side_effects, followers_of
 from cudafix.core.frameworks.numpy_abi import numpy_violation
 from cudafix.core.frameworks.platform import (
@@ -25,10 +25,7 @@ from cudafix.core.frameworks.platform import (
     published_builds,
     torch_violations,
 )
-from cudafix.core.frameworks.solution import Needs, Solution
-from cudafix.core.frameworks.triton import triton_violation
-from cudafix.core.frameworks.violation import Violation
-from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.frameworks.solution import Needs, Solution, Violation, Wheel
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Snapshot, Torch
 from cudafix.core.packages.requirements import admits

@@ -3,7 +3,7 @@
 from cudafix.core import data
 from cudafix.core.frameworks import bitsandbytes
 from cudafix.core.frameworks.platform import installed_torch, platform_of
-from cudafix.core.frameworks.wheel import Wheel
+from cudafix.core.frameworks.solution import Wheel
 from cudafix.core.model.fact import Absent, known
 from cudafix.core.model.plan import Decline, Extent, Plan
 from cudafix.core.model.snapshot import Torch

@@ -7,8 +7,8 @@ from packaging.version import Version
 from cudafix.core import data
 from cudafix.core.frameworks.companions import matching_wheels
 from cudafix.core.frameworks.platform import installed_torch, is_published, label, platform_of
+from cudafix.core.frameworks.solution import Wheel
 from cudafix.core.frameworks.solver import Needs, solve, violations
-from cudafix.core.frameworks.wheel import Wheel
 from cudafix.core.model.fact import Absent
 from cudafix.core.model.plan import Decline, Extent, Plan
 from cudafix.core.model.snapshot import Companion

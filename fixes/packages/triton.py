@@ -1,7 +1,7 @@
 """Install the Triton release that this torch generates code for."""
 
+from cudafix.core.frameworks.companions import triton_wanted
 from cudafix.core.frameworks.platform import other_vendor
-from cudafix.core.frameworks.triton import triton_wanted
 from cudafix.core.installers.request import PackageRequest
 from cudafix.core.installers.steps import install_steps
 from cudafix.core.model.fact import known

@@ -1,11 +1,10 @@
 """From the solver's wheels to steps that install and check them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from cudafix.core import data
-from cudafix.core.frameworks.wheel import Wheel
-from cudafix.core.installers.request import TORCH_FAMILY, PackageRequest
+from cudafix.core.frameworks.solution import Wheel
+from cudafix.core.installers.request import PackageRequest
 from cudafix.core.installers.steps import install_steps
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Check, Manual, Step
@@ -22,28 +21,18 @@ def steps_for(
     dependencies: bool = False,
     replacing: Sequence[str] = (),
 ) -> tuple[Step, ...]:
-    # An unlabelled CUDA wheel can be told from PyPI's CPU one only by asking no other index.
-    apart = any(not wheel.ordinary and not wheel.labelled for wheel in wheels)
-    first = [wheel for wheel in wheels if wheel.name in TORCH_FAMILY or not apart]
-    rest = [wheel for wheel in wheels if wheel not in first]
-    request = replace(
-        _request(situation, first),
-        remove=tuple(replacing),
-        dependencies=dependencies,
-        index_only=apart,
-    )
-    steps = install_steps(situation, request) + install_steps(situation, _request(situation, rest))
-    return checked(steps, *checks)
-
-
-def _request(situation: Situation, wheels: Sequence[Wheel]) -> PackageRequest:
     variant = next((wheel.variant for wheel in wheels if not wheel.ordinary), "")
-    return PackageRequest(
+    request = PackageRequest(
         tuple(wheel.requirement for wheel in wheels),
+        tuple(replacing),
         label=", ".join(map(str, wheels)),
         index=index_of(situation, variant) if variant else "",
+        dependencies=dependencies,
         reinstall=any(_looks_installed(situation.snapshot, wheel) for wheel in wheels),
+        # An unlabelled CUDA wheel can be told from PyPI's CPU one only by asking no other index.
+        index_only=any(not wheel.ordinary and not wheel.labelled for wheel in wheels),
     )
+    return checked(install_steps(situation, request), *checks)
 
 
 def checked(steps: Sequence[Step], *checks: Check) -> tuple[Step, ...]:

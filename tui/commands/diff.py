@@ -1,6 +1,7 @@
 """`cudafix diff`: group identical machines, and name the odd ones."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -106,3 +107,7 @@ def _show_notes(console: Console, label: str, notes: Sequence[str]) -> None:
         console.line(note[:_LONGEST_NOTE], f"{label}  ", "bold yellow")
     if len(notes) > _MOST_NOTES:
         console.line(f"and {len(notes) - _MOST_NOTES:,} more", f"{label}  ", "bold yellow")
+
+
+def diff_reports(options: Namespace) -> int:
+    return diff(options.operand, options.json)

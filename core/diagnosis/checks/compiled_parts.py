@@ -1,10 +1,14 @@
-"""Packages that were installed with their CUDA build skipped."""
+"""Packages whose kernels were never built, or cannot load."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from cudafix.core.data.recipes import Recipe, recipes
 from cudafix.core.diagnosis.causes import make_finding
+from cudafix.core.diagnosis.checks.load_failures import library_finding, worst_first
+from cudafix.core.frameworks.bitsandbytes import NAME, OVERRIDE, override, stale_override
+from cudafix.core.loader.failures import DamagedLibrary
 from cudafix.core.machine.libraries.survey import LibrarySurvey
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Finding
@@ -48,3 +52,20 @@ def _is_present(module: str, snapshot: Snapshot, package: Package) -> bool:
     folders = [package.metadata_folder.parent, *(target.import_path if target else ())]
     folders += [Path(package.source)] if package.editable else []
     return any(name.partition(".")[0] == module for f in folders for name in names_in(f))
+
+
+def bitsandbytes_faults(survey: LibrarySurvey) -> Iterator[Finding]:
+    """Only the one binary that it picks counts. Its others are for other CUDAs."""
+    attempt, torch = survey.bitsandbytes, known(survey.snapshot.torch)
+    if not torch or stale_override(survey.snapshot, torch):
+        return  # the versions already say so
+    for failure in worst_first(attempt.failures):
+        if isinstance(failure, DamagedLibrary) and not attempt.libraries:
+            title = f"{NAME} cannot load its {failure.found.path.name}: {failure.reason}"
+            yield make_finding("bnb-binary-missing", title, {"package": NAME})
+        elif finding := library_finding(failure, attempt, NAME):
+            details = {**finding.details, "package": NAME}
+            if override(survey.snapshot):
+                details.setdefault("variable", OVERRIDE)
+            yield replace(finding, details=details)
+            return

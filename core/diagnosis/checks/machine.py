@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from cudafix.core.diagnosis.causes import make_finding
-from cudafix.core.diagnosis.checks.bitsandbytes import bitsandbytes_faults
-from cudafix.core.diagnosis.checks.compiled_parts import missing_compiled_parts
+from cudafix.core.diagnosis.checks.compiled_parts import bitsandbytes_faults, missing_compiled_parts
 from cudafix.core.diagnosis.checks.driver import driver_faults
 from cudafix.core.diagnosis.checks.extensions import extension_faults
 from cudafix.core.diagnosis.checks.frameworks import framework_faults
