@@ -6,6 +6,7 @@ more than a small one. Only 64-bit little-endian files are read: x86_64 and aarc
 
 import mmap
 import os
+import re
 import struct
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _WORD = struct.Struct("<I")
 _RELOCATION_SIZE, _RELOCATION_SYMBOL = 24, 12
 _LOAD, _DYNAMIC, _INTERPRETER, _STACK = 1, 2, 3, 0x6474E551
 _EXECUTABLE = 1
+_QUOTED_SONAME = re.compile(rb"(lib[\w.+-]{1,60}\.so(?:\.\d+)+)\0")
 _BASE_VERSION, _WEAK_VERSION = 1, 2
 _NO_DEFAULT_FOLDERS = 0x800
 _MOST_VERSIONS = 0x7FFF  # a version's index has 15 bits
@@ -41,7 +43,6 @@ class _Tag(IntEnum):
     SYMTAB = 6
     RELA = 7
     RELASZ = 8
-    STRSZ = 10
     SONAME = 14
     RPATH = 15
     JMPREL = 23
@@ -178,6 +179,11 @@ class Elf:
         """Whether the loader would bind `symbol` here."""
         return self._symbols.defines(Symbol(symbol) if isinstance(symbol, str) else symbol)
 
+    @cached_property
+    def quoted_libraries(self) -> tuple[str, ...]:
+        """Every soname in the file, and so those that it opens as it runs. It reads all of it."""
+        return tuple(dict.fromkeys(name.decode() for name in _QUOTED_SONAME.findall(self.data)))
+
     @property
     def wants_executable_stack(self) -> bool:
         return any(s.kind == _STACK and s.flags & _EXECUTABLE for s in self._segments)
@@ -192,10 +198,9 @@ class Elf:
 
     def with_libraries_renamed(self, names: Mapping[str, str]) -> bytearray:
         """The content of a copy. Each new name must be as long as the old one."""
-        content, strings = bytearray(self.data), slice(*self._span(_Tag.STRTAB, _Tag.STRSZ))
-        for name in names.keys() & {self.soname, *self.needed}:
-            old, new = (os.fsencode(f"{each}\0") for each in (name, names[name]))
-            content[strings] = content[strings].replace(old, new)
+        content = bytearray(self.data)
+        for name in names.keys() & {*self.needed, *self.quoted_libraries}:
+            content = content.replace(*(os.fsencode(f"{each}\0") for each in (name, names[name])))
         return content
 
     def _dynamic_entries(self) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,6 @@
 """Whether an install command would build here, worked out without running anything."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,19 +32,26 @@ class Prediction:
 
 
 def predict_build(
-    snapshot: Snapshot, command: Argv, cwd: Path, cache: Path, sources: Sources
+    snapshot: Snapshot,
+    command: Argv,
+    cwd: Path,
+    cache: Path,
+    sources: Sources,
+    wheels: Collection[str] = (),
 ) -> Prediction:
+    """`wheels` names the packages that are known to come as published wheels."""
     situation = Situation(Finding("", ""), snapshot, cache, cwd, tuple(command), sources=sources)
-    return predict_job(job_of_command(situation))
+    return predict_job(job_of_command(situation), wheels)
 
 
-def predict_job(job: Job) -> Prediction:
+def predict_job(job: Job, wheels: Collection[str] = ()) -> Prediction:
     if job.install is None:
         return _without_installer(job)
     compiled = [part for part in job.parts if part.demands.torch or part.demands.cuda]
-    notes = tuple(_notes(job))
+    notes = tuple(_notes(job, wheels))
     if not compiled:
-        return Prediction(notes=notes or ("Everything that it names is installed already.",))
+        idle = () if job.parts else ("Everything that it names is installed already.",)
+        return Prediction(notes=notes or idle)
     prediction = _of_compiling(job, notes)
     if all(_wheel_for(job, part) for part in compiled):
         return _with_wheels(job, compiled, prediction.problems, notes)
@@ -136,7 +143,7 @@ def _source_problems(job: Job) -> Iterator[Finding]:
         yield make_finding("python-headers-missing", "This Python was installed without Python.h")
 
 
-def _notes(job: Job) -> Iterator[str]:
+def _notes(job: Job, wheels: Collection[str]) -> Iterator[str]:
     for part in job.parts:
         label = part.name or part.wanted.text
         if wheel := _wheel_for(job, part):
@@ -145,5 +152,5 @@ def _notes(job: Job) -> Iterator[str]:
             yield f"{label} compiles: no prebuilt wheel is known to fit."
         elif part.recipe or part.project:
             yield f"Installing {label} compiles nothing for CUDA."
-        else:
+        elif part.name not in wheels:
             yield f"How {label} is built is not known, so nothing is predicted for it."

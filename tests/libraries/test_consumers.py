@@ -35,7 +35,8 @@ def downloads(plan):
 def test_everything_that_it_links_to_is_downloaded_in_one_step(plain):
     links = ["libcudnn.so.9", "libcublasLt.so.12", "libcufft.so.11", "libnvinfer.so.10"]
     add_package(plain, "onnxruntime-gpu", links=links)
-    (plan,) = cuda_libraries.plan(plain.situation(MISSING, library="libcudnn.so.9"))
+    add_package(plain, "another", quotes=["libcublas.so.12"])
+    (plan,) = cuda_libraries.plan(plain.situation(MISSING, library="libcublasLt.so.12"))
     assert downloads(plan) == {
         "nvidia-cudnn-cu12==9.*",
         "nvidia-cublas-cu12==12.*",

@@ -48,7 +48,11 @@ def test_collected_libraries_load_and_hide_none_of_the_systems(plain, tmp_path):
     newer = build_library(lib / "libm.so.6", defines=["only_in_the_newer"])
     same = build_library(lib / "libdl.so.2")
     calls = ["help", "only_in_the_newer"]
-    build_library(lib / "libwanted.so.1", links=[helper, newer, same], calls=calls, **origin)
+    wanted = build_library(
+        lib / "libwanted.so.1", links=[helper, newer, same], calls=calls, **origin
+    )
+    wanted.write_bytes(wanted.read_bytes() + b"\0libopened.so.3\0")
+    build_library(lib / "libopened.so.3")
     kept = tmp_path / "kept"
     assert tool(["collect-libraries", str(lib.parent), str(kept), "lib/libwanted.so.1"]) == 0
     assert {path.name for path in (kept / "lib").iterdir()} == {
@@ -56,6 +60,7 @@ def test_collected_libraries_load_and_hide_none_of_the_systems(plain, tmp_path):
         "libwanted.so",
         "cfxhelper.so.2",
         "cfxm.so.6",
+        "cfxopened.so.3",
     }
     plain.variables["LD_LIBRARY_PATH"] = str(kept / "lib")
     assert plain.error("import math; ctypes.CDLL('libwanted.so.1')") == ""

@@ -26,7 +26,7 @@ def collect_libraries(prefix: Path, folder: Path, files: Sequence[str]) -> None:
     offered = {path.name: path for path in sorted(prefix.glob("lib/**/lib*.so*"))}
     queue = list(taken.values())
     for elf in queue:
-        for name in elf.needed:
+        for name in (*elf.needed, *elf.quoted_libraries):  # SDL2 opens SDL3 as it starts
             if name not in offered or name in private or f"lib/{name}" in taken:
                 continue
             own = _elf(offered[name])

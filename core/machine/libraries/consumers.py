@@ -15,7 +15,6 @@ from cudafix.core.model.snapshot import Package, Snapshot
 from cudafix.core.packages.files import installed_paths
 
 _SHARED_OBJECT = re.compile(r"\.so(\.\d+)*$")
-_QUOTED_SONAME = re.compile(rb"(lib(?:cu|nv)\w{1,24}\.so\.\d+(?:\.\d+)?)\0")
 # Large, and used by only a part of the packages that name them.
 _OPTIONAL = frozenset({"nccl", "nvshmem", "cusparselt", "cupti", "cufile", "nvvm"})
 
@@ -49,16 +48,20 @@ def cuda_consumer(
     snapshot: Snapshot, finding: Finding, library: str, major: int | None
 ) -> Consumer | None:
     """`library` may be empty where the failure names the package. None for torch's extensions."""
+    related = None
     for package in likeliest_first(snapshot, finding):
         is_named = _is_named(package, finding)
         if not (library or is_named):
             break
         build = installed_build(snapshot, package.name)
         needed = _cuda_libraries(package, build.libraries if build else (), library, major)
-        if any(_same_library(name, library) for name in needed) or (needed and is_named):
-            kept = (n for n in needed if names.family(n) not in _OPTIONAL or n == library)
-            return Consumer(package.name, tuple(kept), names.cuda_major_in(needed))
-    return None
+        kept = (name for name in needed if names.family(name) not in _OPTIONAL or name == library)
+        consumer = Consumer(package.name, tuple(kept), names.cuda_major_in(needed))
+        if library in needed or (needed and is_named):
+            return consumer
+        if any(_same_library(name, library) for name in needed):
+            related = related or consumer
+    return related
 
 
 def _is_named(package: Package, finding: Finding) -> bool:
@@ -84,7 +87,7 @@ def _cuda_libraries(
     own = [e for e in binaries if not major or names.cuda_major_in(e.needed) in (None, major)]
     askers = [elf for elf in own if library in elf.needed]
     linked = (n for e in own for n in e.needed if e in askers or not askers or "cudnn" not in n)
-    quoted = (name.decode() for elf in own for name in _QUOTED_SONAME.findall(elf.data))
+    quoted = (name for elf in own for name in elf.quoted_libraries)
     found = fitting((*linked, *listed)) or fitting(quoted)
     return found if not major or names.cuda_major_in(found) in (None, major) else []
 

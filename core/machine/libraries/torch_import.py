@@ -14,7 +14,7 @@ from cudafix.core.loader.search import Route
 from cudafix.core.loader.symbol_filter import every_symbol, no_symbols, vendor_symbols
 from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Torch
-from cudafix.core.system.reading import read_text
+from cudafix.core.system.reading import names_in, read_text
 
 # torch/__init__.py pairs each wheel's folder with a file pattern, in a list that grows by release.
 _PRELOAD_ENTRY = re.compile(r"""["'](\w+)["'][:,]\s*["'](lib[\w-]+\.so[\w.*\[\]-]*)["']""")
@@ -90,11 +90,13 @@ class _Preloads:
     def _find(self, folder: str, pattern: str) -> Path | None:
         cuda = known(self.torch.cuda)
         folders = [f"nvidia/{folder}", *([f"nvidia/cu{cuda.major}"] if cuda else []), folder]
+        start = pattern.partition("*")[0]  # compiling a pattern takes longer than all the rest
+        libs = (root / below / "lib" for root in self.site_packages for below in folders)
         matches = (
-            path
-            for root in self.site_packages
-            for below in folders
-            for path in (root / below / "lib").glob(pattern)
+            lib / name
+            for lib in libs
+            for name in names_in(lib)
+            if name.startswith(start) and (name[-1].isdigit() or not pattern.endswith("[0-9]"))
         )
         return next(matches, None)
 
