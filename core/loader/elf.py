@@ -200,7 +200,8 @@ class Elf:
         """The content of a copy. Each new name must be as long as the old one."""
         content = bytearray(self.data)
         for name in names.keys() & {*self.needed, *self.quoted_libraries}:
-            content = content.replace(*(os.fsencode(f"{each}\0") for each in (name, names[name])))
+            old, new = (os.fsencode(f"{each}\0") for each in (name, names[name]))
+            content = content.replace(old, new)
         return content
 
     def _dynamic_entries(self) -> Iterator[tuple[int, int]]:

@@ -8,9 +8,8 @@ from dataclasses import replace
 from cudafix.core import data
 from cudafix.core.frameworks import toolchain
 from cudafix.core.frameworks.registry import install_line
-from cudafix.core.frameworks.solution import Needs
+from cudafix.core.frameworks.solution import Needs, Wheel
 from cudafix.core.frameworks.solver import solve, why_unsolvable
-from cudafix.core.frameworks.wheel import Wheel
 from cudafix.core.machine.builds.dockerfile import UNNAMED_IMAGE
 from cudafix.core.machine.builds.images import read_image
 from cudafix.core.machine.builds.pins import Pin
