@@ -1,17 +1,18 @@
-"""Stops a real repair with kill -9, undoes it, and compares every file with what it was.
+"""Stops a real repair, undoes it, and compares every file with what it was.
 
-    python tests/benchmarks/crashes.py [--boundaries N] [--random N] [--command-line N] [--seed N]
+    python tests/benchmarks/crashes.py [--stops N] [--seed N]
 
-lab.crashes.repair, which runs real pip and uv, is stopped just before and just after each journal
-entry, and then at random moments. `cudafix --yes` is stopped at random once pip has begun to
-replace files, and undone by `cudafix undo --yes`. Every third undo is itself killed once, at a
-random change to the disk.
+lab.crashes.repair, which runs real pip and uv, is killed just before and just after each journal
+entry, at random changes to the disk, and at random moments. Every second such stop is also a
+simulated power cut (lab.power). `cudafix --yes` is killed at random once pip has begun to replace
+files, and undone by `cudafix undo --yes`. Every third undo is itself stopped once, in the same way.
 """
 
 import argparse
 import contextlib
 import os
 import random
+import shutil
 import signal
 import sys
 import tempfile
@@ -21,9 +22,9 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).parents[1])
 
-import sh  # noqa: E402, F401  (once here, so that no child spends its time on it)
 from lab import crashes  # noqa: E402
 from lab.index import serve, torch_files  # noqa: E402
+from lab.power import Disk  # noqa: E402
 from lab.user import CUDAFIX, cudafix  # noqa: E402
 from lab.waiting import wait_for  # noqa: E402
 from lab.workbench import Workbench  # noqa: E402
@@ -32,6 +33,7 @@ from cudafix.core.changes import history  # noqa: E402
 from cudafix.core.changes.lock import holder_of  # noqa: E402
 
 MODULES = 60  # so that pip spends a fair part of its time changing files
+BOUNDARIES, DISK_CHANGES = 100, 700  # a few more than the repair has
 MISMATCH = "raise RuntimeError('operator torchvision::nms does not exist')"
 
 
@@ -44,13 +46,21 @@ class Stops:
         self.undo = undo
         self.before = bench.fingerprint()
         self.counts = Counter()
+        self.disk = None
 
-    def at_boundaries(self, most):
-        for boundary in range(most):
-            if not crashes.was_killed(crashes.start(self.bench, "pip", "journal", boundary)):
-                self.undo()
+    def start(self, action, stop="never", count=0):
+        """Every second child runs on a disk that will lose its power."""
+        self.disk = Disk(self.bench.folder) if self.counts["stops"] % 2 else None
+        return crashes.start(self.bench, action, stop, count, self.disk)
+
+    def at_counts(self, stop, counts, wanted):
+        for count in counts:
+            if self.counts["stops"] >= wanted:
                 break
-            self.judge()
+            if crashes.was_killed(self.start("uv", stop, count)):
+                self.judge()
+            else:
+                self.undo()
         return self.counts
 
     def at_random(self, wanted, start, under_way):
@@ -81,18 +91,29 @@ class Stops:
         return holder_of(self.bench.prefix)
 
     def judge(self):
-        self.counts["stops"] += 1
+        self.cut_power()
         self.counts["left changes"] += self.bench.fingerprint() != self.before
         self.counts["left pip's ~ folders"] += any(self.bench.site.glob("~*"))
         if self.counts["stops"] % 3 == 0:
-            child = crashes.start(self.bench, "undo", "disk", self.chance.randrange(3 * MODULES))
-            self.counts["undo killed too"] += crashes.was_killed(child)
+            child = self.start("undo", "disk", self.chance.randrange(3 * MODULES))
+            self.counts["undo stopped too"] += crashes.was_killed(child)
+            self.cut_power()
+        self.counts["stops"] += 1
         self.undo()
         after = self.bench.fingerprint()
         wrong = [p for p in after.keys() | self.before.keys() if after.get(p) != self.before.get(p)]
         assert not wrong, f"stop {self.counts['stops']} left {sorted(wrong)[:10]}"
         assert not history.interrupted_runs(self.bench.prefix)
         self.counts["restored exactly"] += 1
+        shutil.rmtree(self.bench.folder / "state", ignore_errors=True)
+
+    def cut_power(self):
+        if self.disk:
+            self.counts["power cuts"] += 1
+            self.counts["files emptied"] += crashes.cut_power(self.bench, self.disk)
+            self.disk = None
+            for cache in ("uv-cache", "cache"):  # no concern of undo's, and needed whole again
+                shutil.rmtree(self.bench.folder / cache, ignore_errors=True)
 
 
 def new_bench(folder):
@@ -141,23 +162,32 @@ def command_line_stops(folder, chance, wanted):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--boundaries", type=int, default=sys.maxsize)
-    parser.add_argument("--random", type=int, default=100)
-    parser.add_argument("--command-line", type=int, default=30)
+    parser.add_argument("--stops", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     chance = random.Random(options.seed)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
+        total = Counter()
+
+        def report(kind, counts):
+            total.update(counts)
+            print(f"{kind}: {dict(counts)}", flush=True)
+
         stops = executor_stops(folder / "boundaries", chance)
-        print("journal boundaries:", dict(stops.at_boundaries(options.boundaries)), flush=True)
-        stops = executor_stops(folder / "random", chance)
-        counts = stops.at_random(
-            options.random, lambda: crashes.start(stops.bench, "pip"), stops.holder
+        twice = (boundary for boundary in range(BOUNDARIES) for _ in range(2))
+        report("journal boundaries", stops.at_counts("journal", twice, options.stops // 5))
+        stops = executor_stops(folder / "pip", chance)
+        counts = stops.at_random(options.stops // 10, lambda: stops.start("pip"), stops.holder)
+        report("random moments, with pip", counts)
+        counts = command_line_stops(folder / "command-line", chance, options.stops // 30)
+        report("command line", counts)
+        stops = executor_stops(folder / "disk", chance)
+        counts = iter(lambda: chance.randrange(DISK_CHANGES), None)
+        report(
+            "changes to the disk", stops.at_counts("disk", counts, options.stops - total["stops"])
         )
-        print("random moments:", dict(counts), flush=True)
-        counts = command_line_stops(folder / "command-line", chance, options.command_line)
-        print("command line:", dict(counts))
+    print(f"{total['restored exactly']} of {total['stops']} stops restored exactly")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from lab import crashes
+from lab.power import Disk
 from lab.waiting import wait_for
 from lab.workbench import PLAN, Workbench, undo
 
@@ -28,6 +29,17 @@ def test_undo_after_a_kill_at_a_journal_boundary(bench, boundary):
     crashes.stage(bench)
     before = bench.fingerprint()
     assert crashes.was_killed(crashes.start(bench, "uv", "journal", boundary))
+    crashes.undo_if_needed()
+    assert bench.fingerprint() == before
+
+
+@pytest.mark.parametrize("count", sorted(RANDOM.sample(range(40, 330), 3)))
+def test_undo_after_a_power_cut(bench, count, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(bench.folder / "state"))
+    crashes.stage(bench)
+    before, disk = bench.fingerprint(), Disk(bench.folder)
+    assert crashes.was_killed(crashes.start(bench, "uv", "disk", count, disk))
+    assert crashes.cut_power(bench, disk)
     crashes.undo_if_needed()
     assert bench.fingerprint() == before
 

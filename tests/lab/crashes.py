@@ -11,16 +11,30 @@ import signal
 import sys
 from pathlib import Path
 
-from cudafix.core.changes import journal
+from cudafix.core.changes import history, journal
+from cudafix.core.changes.run_log import RunLog, runs_folder
 from cudafix.core.model.errors import NothingToUndo
 from cudafix.core.model.outcome import FixStatus
 from cudafix.core.model.plan import EditVariables, MakeLinks, Prepare, WriteFile
 from cudafix.core.model.variables import Action, VariableEdit
-from cudafix.core.system import process
+from cudafix.core.system import process, process_tree
 from cudafix.core.system.folders import cache_folder
-from lab.workbench import LARGE, undo
+from lab.workbench import LARGE, unconfined, undo
 
-_CHANGES_TO_DISK = {"os.chmod", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink"}
+_CHANGES_TO_DISK = {
+    "os.chmod",
+    "os.link",
+    "os.mkdir",
+    "os.remove",
+    "os.rename",
+    "os.rmdir",
+    "os.symlink",
+}
+
+
+_REPLAYED = """
+echo '# more' >> extra.pth; rm -r beta/deep; ln -s . beta/deep; chmod 700 beta; echo patch >> old.so
+"""
 
 
 def stage(bench, modules=3):
@@ -35,6 +49,7 @@ def stage(bench, modules=3):
             files |= {f"alpha-2.{path}": text for path, text in script.items()}
             add("alpha", version, {**files, "shared/lib.so": LARGE + "alpha"}, ["beta"])
     bench.has("gamma", "1", {"shared/lib.so": LARGE + "gamma"})
+    bench.has("old", "1", {"old.so": LARGE})
     bench.offers("beta", "1", {"beta/__init__.py": "", "beta/deep/er.py": ""})
     bench.offers("gamma", "2", {"shared/lib.so": LARGE + "gamma 2"})
     (bench.site / "extra.pth").write_text("# first\n")
@@ -54,21 +69,20 @@ def repair(bench, tool):
             MakeLinks("Link", ((bench.site / "shared/lib.so.1", Path("lib.so")),)),
         )
         run.keep_fix(FixStatus.PROGRESS)
-        bench.fix(run, bench.uv("gamma==2"))
+        bench.fix(run, unconfined(bench.uv("gamma==2")))
         run.roll_back_fix(FixStatus.DID_NOT_HELP)
         bench.fix(run, WriteFile("Write", bench.prefix / "etc/new/settings", "off\n"))
         with run.guard("Replay"):
-            script = (
-                "echo '# more' >> extra.pth; rm -r beta/deep; ln -s . beta/deep; chmod 700 beta"
-            )
-            process.stream(
-                ["sh", "-ec", script],
-                cwd=bench.site,
-                environ=bench.environ,
-                output=bench.folder / "output",
-                control=process.Control(),
-            )
+            replay(bench, _REPLAYED)
         run.keep_fix(FixStatus.FIXED)
+
+
+def replay(bench, script):
+    output, control = bench.folder / "output", process.Control()
+    argv = ["sh", "-ec", script]
+    return process.stream(
+        argv, cwd=bench.site, environ=bench.environ, output=output, control=control
+    )
 
 
 def with_lab():
@@ -77,11 +91,13 @@ def with_lab():
     return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 
-def start(bench, action, stop="never", count=0):
+def start(bench, action, stop="never", count=0, disk=None):
     """`action` is "pip", "uv" or "undo". `stop` is "journal" or "disk": what `count` counts."""
 
     def act():
-        _die_at(stop, count)
+        if disk:
+            disk.record_flushes()
+        die_at(stop, count)
         undo_if_needed() if action == "undo" else repair(bench, action)
 
     return fork(act)
@@ -99,12 +115,19 @@ def was_killed(child):
     return child.exitcode != 0
 
 
+def cut_power(bench, disk):
+    """After a kill. Returns the number of files that lost data."""
+    for record in history.interrupted_runs(bench.prefix):
+        process_tree.end_marked(RunLog.read(runs_folder() / record.id).began.mark)
+    return disk.cut()
+
+
 def undo_if_needed():
     with contextlib.suppress(NothingToUndo):
         undo()
 
 
-def _die_at(stop, count):
+def die_at(stop, count):
     calls = itertools.count()
 
     def tick():
