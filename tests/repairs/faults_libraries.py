@@ -200,3 +200,22 @@ def torch_without_one_of_its_libraries(folder):
     environment = clone("cuda12", folder / "venv")
     (environment.site_packages / "torch/lib/libc10_cuda.so").unlink()
     yield Staged(environment, IMPORT_TORCH)
+
+
+@fault("import", in_ci=True)
+def system_library_nowhere(folder):
+    environment = clone("bare", folder / "venv")
+    (folder / "listen.py").write_text("import ctypes; ctypes.CDLL('libsndfile.so.1').sf_open")
+    found = subprocess.run([environment.python, folder / "listen.py"], capture_output=True)
+    if found.returncode == 0:
+        raise CannotStage("this system has libsndfile")
+    yield Staged(environment, "python listen.py")
+
+
+@fault("import")
+def numba_without_nvvm(folder):
+    environment = clone("bare", folder / "venv")
+    environment.pip("install", "numba")
+    program = "from numba.cuda.cudadrv import nvvm; nvvm.NVVM().get_version(); nvvm.LibDevice()"
+    (folder / "kernel.py").write_text(program)
+    yield Staged(environment, "python kernel.py", variables={"CUDA_HOME": "/nonexistent"})
