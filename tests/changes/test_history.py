@@ -1,7 +1,10 @@
 """The journal, the list of runs, the lock and pruning."""
 
+import json
 import os
+import re
 import shutil
+import subprocess
 from datetime import timedelta
 from hashlib import sha256
 from pathlib import Path
@@ -9,6 +12,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lab.environments import fingerprint
 from lab.journals import FORMAT_1, mutated, read_like_history
 from lab.workbench import LARGE, PLAN, Workbench, undo
 
@@ -164,6 +168,28 @@ def test_a_run_stored_in_format_1_is_still_undone(tmp_path):
     assert [fix.status for fix in record.fixes] == ["did-not-help", "fixed"]
     undo()
     assert [path.read_text() for path in prefix.glob("lib/*")] == ["removed\n"]
+
+
+@pytest.mark.parametrize("ending", ["kept", "killed"])
+def test_a_whole_repair_by_release_1_is_undone_exactly(tmp_path, monkeypatch, ending):
+    """The archive holds an environment and a state folder as lab.crashes.repair left them."""
+    subprocess.run(
+        ["tar", "-xpf", FORMAT_1.with_name("release_1.tar.xz"), "-C", tmp_path], check=True
+    )
+    folder, made_in = tmp_path / ending, f"/tmp/release-1/{ending}"
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+    before = json.loads((folder / "before.json").read_text())
+    for record in runs_folder().rglob("*.json*"):
+        text = record.read_text()
+        record.write_text(text.replace(made_in, str(folder)))
+        for path in set(re.findall(f'"{made_in}([^"]*)"', text)):
+            old, new = (
+                sha256(f"{top}{path}".encode()).hexdigest()[:32] for top in (made_in, folder)
+            )
+            if (saved := record.parent / "files" / old).exists():
+                saved.rename(saved.with_name(new))
+    undo()
+    assert {path: list(entry) for path, entry in fingerprint(folder / "env").items()} == before
 
 
 @settings(max_examples=60)

@@ -98,7 +98,7 @@ class Saver:
                 os.unlink(saved)
             if path not in copied and linking and _link(path, saved):
                 self._pooled[path] = entry, False
-                fresh += [saved] if entry.status_changed > lately else []
+                fresh += [saved] if entry.modified > lately else []
             elif path in copied or _needs_copy(path, entry, forecast, linking=False):
                 self._pooled[path] = _copy(path, entry, saved), True
                 fresh.append(saved)
