@@ -1,6 +1,6 @@
 """Remake every picture: python screenshots/make.py
 
-It breaks a real torch environment, and repairs it with keys alone in tmux, once at each size.
+It breaks a real torch environment in two ways, and repairs it with keys alone in tmux, once at each size.
 The GPUs are the tests' stand-in for NVML. It needs tmux, gcc and a package index.
 """
 
@@ -50,6 +50,17 @@ except RuntimeError as error:
     raise RuntimeError("the model could not be built; check its name") from error
 print("Built a model of", sum(p.numel() for p in model.parameters()), "parameters")
 """
+SAMPLE = """\
+from diffusers import DDPMScheduler
+
+print("Sampling in", DDPMScheduler().config.num_train_timesteps, "steps")
+"""
+# What the pictures' package index offers. It is a folder, so that no host's name is shown.
+RELEASES = (
+    "torchvision==0.29.1",
+    *(f"huggingface_hub=={version}" for version in ("0.25.2", "0.26.0", "0.30.2", "0.36.0")),
+    *(f"diffusers=={version}" for version in ("0.27.2", "0.28.0", "0.29.0", "0.30.3")),
+)
 HISTORY = "pip install flash-attn\nls\npip install torchvision==0.28.0 --no-deps\npython train.py\n"
 
 
@@ -57,7 +68,10 @@ def stage():
     """Returns the variables of a shell in which the broken environment is active."""
     PROJECT.mkdir()
     environment = clone("cuda13", PROJECT / ".venv")
-    environment.pip("download", "--no-deps", "--dest", HOME / "wheels", "torchvision==0.29.1")
+    for release in RELEASES:
+        environment.pip("download", "--no-deps", "--dest", HOME / "wheels", release)
+    environment.pip("install", "diffusers==0.27.2", "huggingface_hub==0.36.0")
+    (PROJECT / "sample.py").write_text(SAMPLE)
     environment.pip("install", "--no-deps", "torchvision==0.28.0")
     (PROJECT / "train.py").write_text(TRAIN)
     (HOME / ".bash_history").write_text(HISTORY)
@@ -123,6 +137,10 @@ def tour(terminal, take):
     with wheels_out_of_reach():
         step("Enter", "Run step 1")
         step("a", "enter continue", "failed")
+    step(":", "enter run it")
+    terminal.type("python sample.py\n")
+    step("", "t what was tried")
+    step("t", "Candidates", "search")
 
 
 def make_pictures(size, environ):

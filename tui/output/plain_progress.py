@@ -68,10 +68,9 @@ class PlainProgress:
                 self._follow(OutputTail(output), started)
             case Spotted(finding):
                 self._catch_up()
-                kind = "error" if finding.evidence else "warning"
-                where = "The command goes on." if finding.evidence else "Found on this machine."
-                text = f"{finding.title.rstrip('.')}. {where}"
-                console.prose(text, f"{kind}[{finding.cause}]: ", "bold yellow")
+                where = "in the output so far" if finding.evidence else "on this machine"
+                text = f"{finding.title} (found {where})"
+                console.prose(text, f"warning[{finding.cause}]: ", "bold yellow")
             case FixProven(reason):
                 self.fix, self.proving = None, False
                 text = f"{reason.rstrip('.')}. The fix stays, even if you stop the command."
@@ -171,9 +170,10 @@ class PlainProgress:
         if not before:
             limit = f", for at most {round_duration(search.budget)}" if search.budget else ""
             console.line()
-            console.prose(f"{search.title}{limit}. {NOTHING_CHANGES}", "search: ", "bold")
+            console.prose(f"{search.title}{limit}", style="bold")
+            console.prose(NOTHING_CHANGES, "  ", "dim")
         if search.need and not (before and before.need == search.need):
-            console.prose(search.need, "  need: ", "bold")
+            console.prose(search.need, "  ")
         trying = ""
         for each in search.candidates:
             if each.status is CandidateStatus.TRYING:
@@ -181,7 +181,7 @@ class PlainProgress:
             elif not (before and each in before.candidates):
                 style = "bold green" if each.status is CandidateStatus.WORKS else "dim"
                 text = ": ".join(filter(None, (each.change, each.note)))
-                console.prose(text, f"  {CANDIDATE_WORDS[each.status]:>12}  ", style)
+                console.prose(text, f"  {CANDIDATE_WORDS[each.status] + ':':<14}", style)
         console.status("" if search.ended else f"  {trying or search.activity}")
 
     def _show_progress(self, progress: Progress) -> None:
