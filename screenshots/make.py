@@ -1,6 +1,6 @@
 """Remake every picture: python screenshots/make.py
 
-It breaks a real torch environment in two ways, and repairs it with keys alone in tmux, once at each size.
+It breaks a real torch environment in two ways, and repairs it in tmux, once at each size.
 The GPUs are the tests' stand-in for NVML. It needs tmux, gcc and a package index.
 """
 

@@ -105,13 +105,13 @@ class Prompts:
 
     def _review(self, word: str) -> None:
         report = self._progress.report
-        for number, fix in _applicable(report).items() if report else ():
+        for number, fix in _reviewable(report).items() if report else ():
             if word == str(number):
-                self._reviewing = fix
+                self._reviewing = None if fix.risk is Risk.MANUAL else fix
                 print_fix(self._console, number, fix, with_steps=True)
 
     def _choices(self, report: Report) -> list[str]:
-        numbers = "/".join(map(str, _applicable(report)))
+        numbers = "/".join(map(str, _reviewable(report)))
         hidden = report.command and "cause-not-in-log" in (p.finding.cause for p in report.problems)
         offers = {
             f"[{numbers}] review that fix": numbers,
@@ -122,7 +122,8 @@ class Prompts:
         return [text for text, offered in offers.items() if offered]
 
 
-def _applicable(report: Report) -> dict[int, Fix]:
-    if report.cannot_apply or report.dry_run:
-        return {}
-    return {n: fix for n, fix in numbered_fixes(report).items() if fix.risk is not Risk.MANUAL}
+def _reviewable(report: Report) -> dict[int, Fix]:
+    """None where no fix can be applied: the report has then shown the steps."""
+    fixes = numbered_fixes(report)
+    by_hand = all(fix.risk is Risk.MANUAL for fix in fixes.values())
+    return {} if by_hand or report.cannot_apply or report.dry_run else fixes

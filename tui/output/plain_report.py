@@ -56,10 +56,14 @@ def print_report(console: Console, report: Report, with_advice: bool = True) -> 
         print_finding(console, problem.finding, report, brief=problem.finding.resolved)
         if problem.finding.resolved:
             continue
-        for rank, fix in enumerate(f for f in problem.fixes if f.plan.key not in tried):
+        fixes = [fix for fix in problem.fixes if fix.plan.key not in tried]
+        # Beside a fix that cudafix can apply, others' steps would push the cause off the screen.
+        by_hand = report.cannot_apply or all(fix.risk is Risk.MANUAL for fix in fixes)
+        for rank, fix in enumerate(fixes):
             if number := numbers.pop(fix.plan.key, 0):
-                in_full = fix.risk is Risk.MANUAL or report.dry_run or (with_advice and not rank)
-                print_fix(console, number, fix, with_steps=in_full)
+                is_manual = fix.risk is Risk.MANUAL
+                in_full = report.dry_run or (is_manual and by_hand) or (with_advice and not rank)
+                print_fix(console, number, fix, with_steps=bool(in_full))
         for reason in problem.declined:
             console.prose(reason, "not offered: ", "dim")
         console.line()
@@ -105,7 +109,8 @@ def _print_evidence(console: Console, finding: Finding, report: Report, most: in
 
 def print_fix(console: Console, number: int, fix: Fix, with_steps: bool) -> None:
     plan = fix.plan
-    risk = ": ".join(filter(None, (fix.risk.value, fix.risk_reason)))
+    reason = fix.risk_reason if fix.risk is Risk.UNSAFE else ""
+    risk = ": ".join(filter(None, (fix.risk.value, reason)))
     console.prose(f"{plan.title} [{risk}]", f"fix {number}: ", "bold green")
     if not with_steps:
         return
