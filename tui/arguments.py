@@ -72,7 +72,11 @@ SUBCOMMANDS = {
         takes_command=True,
     ),
     "diff": Subcommand(
-        "compare:compare", "compare JSON reports, and name the odd machines", "--json", "FILE", "+"
+        "diff:diff_reports",
+        "compare JSON reports, and name the odd machines",
+        "--json",
+        "FILE",
+        "+",
     ),
     "demo": Subcommand(
         "demo:demo",

@@ -41,6 +41,11 @@ async def test_a_dry_run_then_the_fix_step_by_step_then_undo(demo):
 
         await user.press("4")
         await user.see("applied", "cuda-library-missing")
+        await user.press("S", "enter")
+        await user.see("Saved as")
+        assert "LD_LIBRARY_PATH" in (demo.folder / "fix.sh").read_text()
+        await user.press("S", "enter")
+        await user.see("not saved", "File exists")
         await user.press("u")
         await user.see("Undo this run?")
         await user.press("y")

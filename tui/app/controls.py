@@ -193,6 +193,11 @@ class MainScreen(Display):
             self.app.copy_to_clipboard(words)
         self.tell(f"Sent {name} to your terminal's clipboard." if words else "Nothing to copy.")
 
+    async def action_save(self) -> None:
+        from cudafix.tui.app.history import save_fix
+
+        await save_fix(self)
+
     def action_explain(self) -> None:
         from cudafix.tui.app.dialogs.reading import explanation
 

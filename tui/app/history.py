@@ -1,5 +1,6 @@
-"""The runs that changed this environment, newest first."""
+"""The runs that changed this environment, newest first, to be undone or saved as a script."""
 
+import os
 from asyncio import to_thread
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +9,13 @@ from textual import work
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from cudafix.core.changes.history import RunRecord, RunState, list_runs
+from cudafix.core.changes.export import as_dockerfile, as_script
+from cudafix.core.changes.history import RunRecord, RunState, exported, list_runs
 from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.events import Intent
+from cudafix.core.model.fact import known
 from cudafix.core.model.units import human_size
-from cudafix.tui.app.dialogs.boxes import ChoiceDialog
+from cudafix.tui.app.dialogs.boxes import ChoiceDialog, LineDialog
 from cudafix.tui.app.dialogs.questions import confirm_undo
 from cudafix.tui.app.display import Display
 from cudafix.tui.app.drawing.menu import Menu
@@ -135,3 +138,37 @@ def undo_question(screen: Display) -> ChoiceDialog[Intent | None] | None:
     elif report:
         return confirm_undo(report.run_id, list(changed_rows(screen.state.kept)))
     return None
+
+
+async def save_fix(screen: Display) -> None:
+    """That of the chosen run, the one under review, or else those that this run kept."""
+    view, state = screen.stage.view, screen.state
+    run_id = state.report.run_id if state.report else ""
+    work = state.work if state.view == "fix" else None
+    plan = work.fix.plan if work and work.attempt not in state.kept else None
+    if isinstance(view, HistoryView):
+        run_id = view.chosen.id if view.chosen else ""
+    if not (plan or run_id):
+        screen.tell("There is no fix to save.")
+        return
+
+    def contents(for_docker: bool) -> str:
+        if not plan:
+            return exported(run_id, "dockerfile" if for_docker else "script")
+        target = known(state.snapshot.target) if state.snapshot else None
+        return (as_dockerfile if for_docker else as_script)(plan, target, state.request.cwd)
+
+    def write(name: str | None) -> None:
+        if not name:
+            return
+        path = state.request.cwd / os.path.expanduser(name)
+        try:
+            lines = contents("dockerfile" in path.name.lower())
+            with open(path, "x", encoding="utf-8") as file:
+                file.write(lines)
+            screen.tell(f"Saved as {short_path(path)}.")
+        except (CudafixError, OSError) as error:
+            screen.tell(f"It was not saved: {error}", warning=True)
+
+    hint = ("enter", "save (as Dockerfile lines, if the name says so)")
+    await screen.app.push_screen(LineDialog("Save the fix as", hint, value="fix.sh"), write)

@@ -21,6 +21,7 @@ from cudafix.core.model.plan import (
     WriteFile,
 )
 from cudafix.core.model.variables import VariableEdit
+from cudafix.tui.output.script import step_lines
 
 LONG_WORK_SECONDS = 20  # after which the user has looked away, and the bell rings
 NOTHING_CHANGES = "Candidates are tried in a throwaway copy: your environment does not change."
@@ -37,8 +38,6 @@ _MOST_COUNTED = 100_000  # a larger total reads better as a share
 
 def readable_lines(step: Step) -> list[str]:
     """What a person needs to consent. The exact lines are in --json, a saved script and a copy."""
-    from cudafix.tui.output.script import step_lines
-
     if isinstance(step, WriteFile) and step.before is not None:
         return step.diff.splitlines()[1:]
     if isinstance(step, Prepare | Check) and step.shown:
