@@ -36,13 +36,13 @@ def gpu_check(snapshot: Snapshot) -> Check:
     return python_check(snapshot, "Run one GPU operation", _NEEDS_GPU + program)
 
 
-def framework_checks(snapshot: Snapshot, framework: Framework, on_gpu: bool = True) -> list[Check]:
+def framework_checks(snapshot: Snapshot, framework: Framework) -> list[Check]:
     """Where a GPU answers, the framework must use it: most fall back to the CPU in silence."""
     table = framework.table
     # torch opens its NVIDIA wheels, which the others then find.
     loads = f"import torch\n{table.loads}" if snapshot.torch_cuda else table.loads
     checks = [python_check(snapshot, f"Import {table.title}", loads)]
-    if on_gpu and table.runs:
+    if table.runs:
         program = f"{_NEEDS_GPU}{loads}\n{table.runs}"
         checks.append(python_check(snapshot, f"Run {table.title} on the GPU", program))
     return checks

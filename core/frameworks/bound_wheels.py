@@ -33,6 +33,16 @@ def bound_violation(snapshot: Snapshot, name: str, torch: Torch) -> Violation | 
     return Violation("extension-abi-mismatch", title, name, {"package": name})
 
 
+def vllm_for_another_cuda(snapshot: Snapshot, torch: Torch) -> Violation | None:
+    """For a torch that would replace the installed one. Its kernels use torch's CUDA runtime."""
+    own = next((known(each.cuda) for each in snapshot.frameworks if each.name == "vllm"), None)
+    cuda = known(torch.cuda)
+    if own is None or cuda is None or own == cuda.major or cuda == snapshot.torch_cuda:
+        return None
+    title = f"vllm is built for CUDA {own}, and would not load beside {label(torch)}"
+    return Violation("extension-abi-mismatch", title, "vllm", {"package": "vllm"})
+
+
 def torch_wanted_by(snapshot: Snapshot, name: str) -> SpecifierSet | None:
     """Its own metadata comes first: a build from source may be for any torch."""
     package = snapshot.packages.get(name)

@@ -21,6 +21,10 @@ def framework_violations(snapshot: Snapshot) -> Iterator[Violation]:
     platform = platform_of(snapshot)
     for framework, build in other_frameworks(snapshot):
         yield from framework.out_of_step(snapshot)
+        if len(majors := majors_installed(snapshot, framework)) > 1:
+            named = " and ".join(map(str, majors))
+            title = f"{framework.title} has its parts for both CUDA {named}, which clash"
+            yield Violation("packages-overlap", title, build.name, {"package": build.package})
         if not platform.has_gpu:
             continue
         if build.device == "cpu":
@@ -46,6 +50,11 @@ def cannot_run(build: FrameworkBuild, platform: Platform) -> Violation | None:
         title = f"{built}, but the driver stops at CUDA {offered}"
         return Violation("driver-too-old", title, "driver", details)
     return None
+
+
+def majors_installed(snapshot: Snapshot, framework: Framework) -> list[int]:
+    builds = framework.table.builds
+    return sorted({each.cuda for each in builds if snapshot.packages.keys() & set(each.parts)})
 
 
 def is_meant_for_gpu(snapshot: Snapshot, framework: Framework, build: FrameworkBuild) -> bool:

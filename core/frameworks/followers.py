@@ -37,6 +37,7 @@ def followers_of(
             found.follow(violation, next(reachable, None))
     # vllm has too many requirements of its own to be moved in passing: torch follows it instead.
     found.follow(bound_wheels.bound_violation(snapshot, "vllm", torch), None)
+    found.follow(bound_wheels.vllm_for_another_cuda(snapshot, torch), None)
     for name in (each for each in bound_wheels.BOUND if each != "vllm"):
         if violation := bound_wheels.bound_violation(snapshot, name, torch):
             wheel = bound_wheels.matching_wheel(name, torch, platform, same_cuda=True)

@@ -1,5 +1,7 @@
 """Of several distributions that own the same files, which one to keep."""
 
+import re
+
 from cudafix.core.frameworks.fit import builds_on_offer
 from cudafix.core.frameworks.registry import framework_of
 from cudafix.core.model.snapshot import Package, Snapshot
@@ -23,14 +25,15 @@ def best_first(snapshot: Snapshot, overlap: Overlap) -> list[Package]:
 
 
 def inability(snapshot: Snapshot, package: Package) -> int:
-    """Lower is better: a framework's build that fits, or the OpenCV with more modules."""
+    """Lower is better: a framework's build that fits, a GPU build, or OpenCV with contrib."""
     framework = framework_of(package.name)
     if framework is None:
-        return int("contrib" not in package.name)
+        return int(not re.search(r"contrib|gpu|cu\d", package.name))
     if framework.name == "torch":
         return int(package.name not in _own_triton(snapshot))
-    offered = [offer.package for offer in builds_on_offer(snapshot, framework, None)]
-    return offered.index(package.name) if package.name in offered else len(offered)
+    offers = builds_on_offer(snapshot, framework, None)
+    places = (n for n, each in enumerate(offers) if package.name in (each.package, *each.parts))
+    return next(places, len(offers))
 
 
 def _own_triton(snapshot: Snapshot) -> list[str]:

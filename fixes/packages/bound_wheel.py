@@ -12,7 +12,9 @@ from cudafix.core.frameworks.platform import (
     label,
     platform_of,
 )
+from cudafix.core.frameworks.registry import installed_build
 from cudafix.core.frameworks.solver import Needs
+from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Check, Decline, Extent, Plan
 from cudafix.core.model.snapshot import Snapshot, Torch
 from cudafix.core.packages.requirements import admits, requirement_on
@@ -76,10 +78,13 @@ def _move_torch(situation: Situation, blamed: str, name: str | None, torch: Torc
     if package is None:
         return ()
     wanted = torch_wanted_by(snapshot, name) if name else requirement_on(snapshot, package, "torch")
-    if wanted is None or admits(wanted, torch.version):
+    build = installed_build(snapshot, blamed)
+    cuda = known(build.cuda) if build else None
+    is_other_cuda = cuda and snapshot.torch_cuda and cuda != snapshot.torch_cuda.major
+    if wanted is None or (admits(wanted, torch.version) and not is_other_cuda):
         return ()
     reason = f"{package.name} {package.version} requires torch{wanted}"
-    return plans_for(situation, Needs(str(wanted)), reason)
+    return plans_for(situation, Needs(str(wanted), cuda), reason + f" for CUDA {cuda}" * bool(cuda))
 
 
 PLANNER = Planner(frozenset({"extension-abi-mismatch", "companion-mismatch"}), plan)

@@ -5,23 +5,26 @@ from collections.abc import Callable, Iterator
 from cudafix.core import data
 from cudafix.core.data.frameworks import CudaBuild
 from cudafix.core.diagnosis.checks.frameworks import is_at_hand
-from cudafix.core.frameworks.fit import builds_on_offer, cannot_run, cuda_in_use, has_other_vendor
-from cudafix.core.frameworks.framework import Framework, requirement_for
+from cudafix.core.frameworks.fit import (
+    builds_on_offer,
+    cannot_run,
+    cuda_in_use,
+    has_other_vendor,
+    majors_installed,
+)
+from cudafix.core.frameworks.framework import Framework
 from cudafix.core.frameworks.platform import platform_of
 from cudafix.core.frameworks.registry import TORCH, framework_blamed, other_frameworks
-from cudafix.core.installers.request import PackageRequest
-from cudafix.core.installers.steps import install_steps
 from cudafix.core.model.fact import known
-from cudafix.core.model.plan import Decline, Extent, Plan
+from cudafix.core.model.plan import Decline
 from cudafix.core.model.snapshot import FrameworkBuild, Snapshot
-from cudafix.core.packages.requirements import requirements_on
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.implied import stated_version, with_implied_facts
-from cudafix.fixes.packages.wheels import checked
-from cudafix.fixes.quick_checks import framework_checks
+from cudafix.fixes.packages.switch_build import sharing_files, switch_build
 
 # The offers that would mend a fault, each with the reason.
 _Choice = Callable[[Situation, Framework, FrameworkBuild | None], Iterator[tuple[CudaBuild, str]]]
+_CANNOT_RUN = ("driver-too-old", "gpu-arch-unsupported")
 
 
 def plan(situation: Situation) -> Planned:
@@ -34,7 +37,7 @@ def plan(situation: Situation) -> Planned:
         if build and snapshot.packages[build.package].installer == "conda":
             return Decline(f"conda installed {build.package}: ask it for a build for this CUDA.")
         for offer, why in _CHOICES[cause](situation, framework, build):
-            return [_switch(situation, framework, build, offer, why)]
+            return [switch_build(situation, framework, build, offer, why)]
         if cause == "torch-cpu-only" and framework.table.builds and has_other_vendor(snapshot):
             return Decline("This environment is for another vendor's GPU, so no CUDA build fits.")
     return ()
@@ -50,6 +53,7 @@ def _suspects(situation: Situation) -> list[Framework]:
         framework
         for framework, build in other_frameworks(situation.snapshot)
         if cause == "cuda-library-shadowed"
+        or (framework.name == "vllm" and cause in _CANNOT_RUN)  # torch cannot move without it
         or (cause == "cuda-library-missing" and not blamed and library in build.libraries)
     ]
 
@@ -106,76 +110,20 @@ def _for_one_cuda(
     there = cuda_in_use(snapshot, framework)[:1]
     if build is None or not there or known(build.cuda) in (None, *there):
         return
-    if any(len(names) > 1 for names in _sharing_files(snapshot)):
+    component = data.component_of_library(situation.finding.details.get("library", ""))
+    may_be_overwritten = component is None or component.always_suffixed
+    if may_be_overwritten and any(len(names) > 1 for names in sharing_files(snapshot)):
         why = f"NVIDIA's wheels for CUDA {build.cuda} and {there[0]} overwrite each other"
         offers = builds_on_offer(snapshot, framework, build)
         yield from ((offer, why) for offer in offers if offer.cuda in there)
 
 
-def _switch(
-    situation: Situation,
-    framework: Framework,
-    build: FrameworkBuild | None,
-    offer: CudaBuild,
-    why: str,
-) -> Plan:
-    snapshot, requirement = situation.snapshot, requirement_for(offer, build)
-    remove = _other_builds(snapshot, framework, offer)
-    foreign, overwritten = _clashing_wheels(snapshot, framework, offer, remove)
-    # Removing a distribution takes along the files that it shared with one that stays.
-    request = PackageRequest(
-        (requirement, *overwritten),
-        (*remove, *foreign),
-        label=requirement,
-        dependencies=True,
-        reinstall=bool(overwritten) or (bool(remove) and offer.package in snapshot.packages),
-    )
-    moves_torch = framework.name == "vllm"
-    return Plan(
-        "framework-build",
-        f"Install {requirement}, {framework.title}'s build for CUDA {offer.cuda}",
-        checked(install_steps(situation, request), *framework_checks(snapshot, framework)),
-        Extent.TORCH if moves_torch else Extent.WHEEL,
-        f"{why}.",
-    )
-
-
-def _other_builds(snapshot: Snapshot, framework: Framework, offer: CudaBuild) -> list[str]:
-    table = framework.table
-    others = (name for each in table.builds for name in (each.package, *each.parts))
-    names = dict.fromkeys((*table.cpu_packages, *table.selectors, *others))
-    kept = (offer.package, *offer.parts)
-    # A log lists few of the packages, and removing one that is absent does no harm.
-    present = snapshot.packages if snapshot.probed else (*snapshot.packages, *table.cpu_packages)
-    return [name for name in names if name in present and name not in kept]
-
-
-def _clashing_wheels(
-    snapshot: Snapshot, framework: Framework, offer: CudaBuild, leaving: list[str]
-) -> tuple[list[str], list[str]]:
-    """Another CUDA's cuDNN and NCCL, if no one else needs them, and the pins of what they hid."""
-    foreign: list[str] = []
-    overwritten: list[str] = []
-    in_use = cuda_in_use(snapshot, framework)
-    for names in _sharing_files(snapshot):
-        own = [name for name in names if name.endswith(f"-cu{offer.cuda}")]
-        unused = [
-            name
-            for name in names
-            if int(name[-2:]) not in (offer.cuda, *in_use)
-            and set(requirements_on(snapshot, name)) <= set(leaving)
-        ]
-        if unused and (own or offer.extra):
-            foreign += unused
-            overwritten += [f"{name}=={snapshot.packages[name].version}" for name in own]
-    return foreign, overwritten
-
-
-def _sharing_files(snapshot: Snapshot) -> Iterator[list[str]]:
-    majors = sorted({release.version.major for release in data.cuda_releases()})
-    for component in data.components():
-        if component.always_suffixed:
-            yield [name for name in map(component.wheel, majors) if name in snapshot.packages]
+def _with_one_set_of_parts(
+    situation: Situation, framework: Framework, build: FrameworkBuild | None
+) -> Iterator[tuple[CudaBuild, str]]:
+    majors = majors_installed(situation.snapshot, framework)
+    for offer in builds_on_offer(situation.snapshot, framework, build) if majors[1:] else ():
+        yield offer, f"{framework.title} can load the parts for only one CUDA"
 
 
 def _has_wheels_for(snapshot: Snapshot, libraries: list[str], cuda: int) -> bool:
@@ -196,5 +144,6 @@ _CHOICES: dict[str, _Choice] = {
     "gpu-arch-unsupported": _that_runs,
     "cuda-library-missing": _for_the_libraries_here,
     "cuda-library-shadowed": _for_one_cuda,
+    "packages-overlap": _with_one_set_of_parts,
 }
-PLANNER = Planner(frozenset(_CHOICES), plan)
+PLANNER = Planner(frozenset(_CHOICES), plan, rank=-2)

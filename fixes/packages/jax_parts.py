@@ -11,7 +11,7 @@ from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.packages.requirements import admits, objections_to
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.wheels import checked
-from cudafix.fixes.quick_checks import framework_checks
+from cudafix.fixes.quick_checks import import_check
 
 
 def plan(situation: Situation) -> Planned:
@@ -46,11 +46,10 @@ def _plan_of(situation: Situation, release: Version, why: str) -> Plan:
     snapshot = situation.snapshot
     moves = _moves(snapshot, release)
     request = PackageRequest(tuple(f"{name}=={release}" for name in moves), dependencies=True)
-    checks = framework_checks(snapshot, jax.FRAMEWORK, on_gpu=bool(jax.plugins(snapshot)))
     return Plan(
         "match-jax",
         f"Install {' and '.join(moves)} {release}",
-        checked(install_steps(situation, request), *checks),
+        checked(install_steps(situation, request), import_check(snapshot, "jax.numpy")),
         Extent.WHEEL,
         f"{why}. They are released together, and work only together.",
         tuple(_objections(snapshot, moves)),
@@ -58,5 +57,5 @@ def _plan_of(situation: Situation, release: Version, why: str) -> Plan:
 
 
 PLANNER = Planner(
-    frozenset({"package-skew", "companion-mismatch", "torch-cpu-only"}), plan, rank=-2
+    frozenset({"package-skew", "companion-mismatch", "torch-cpu-only"}), plan, rank=-3
 )

@@ -79,5 +79,5 @@ PLANNER = Planner(
         }
     ),
     plan,
-    rank=-2,
+    rank=-3,
 )

@@ -72,10 +72,10 @@ def moves(plan):
             ["cupy-cuda13x"],
         ),
         (
-            box({"tensorrt": "10.16", "tensorrt-cu13": "10.16"}, driver=OLD_DRIVER),
-            "driver-too-old",
-            "tensorrt-cu12<=10.16",
-            ["tensorrt", "tensorrt-cu13"],
+            box(JAX_12 | JAX_13),
+            "packages-overlap",
+            "jax[cuda12]==0.8.0",
+            ["jax-cuda13-pjrt", "jax-cuda13-plugin"],
         ),
         (
             box({"numba-cuda": "0.30.4", "cuda-bindings": "13.0"}, driver=OLD_DRIVER),
@@ -117,6 +117,29 @@ def test_two_cudas_that_overwrite_each_other_become_one():
         ["jax[cuda13]==0.8.0", "nvidia-cudnn-cu13==9.15"],
         ["jax-cuda12-pjrt", "jax-cuda12-plugin", "nvidia-cudnn-cu12"],
     )
+
+
+def test_tensorrt_is_left_to_the_user_since_it_has_no_wheel():
+    snapshot = box({"tensorrt": "10.16", "tensorrt-cu13": "10.16"}, driver=OLD_DRIVER)
+    (plan,) = framework_build.plan(situation("driver-too-old", snapshot, package="tensorrt"))
+    remove, install = plan.steps
+    assert remove.argv[-2:] == ("tensorrt", "tensorrt-cu13")
+    assert install.argv[-1] == "tensorrt-cu12<=10.16"
+
+
+def test_vllm_and_its_torch_move_together_for_an_old_driver():
+    snapshot = box({"vllm": "0.35.0"} | CUDNN_13, "2.14.0+cu130", driver=OLD_DRIVER)
+    (plan,) = framework_build.plan(situation("driver-too-old", snapshot, package="torch"))
+    assert moves(plan) == (["vllm==0.19.1"], ["nvidia-cudnn-cu13"])
+    assert "torch===2.10.0" in repr(plan)
+    alone = pin_torch.plan(situation("driver-too-old", snapshot, package="torch"))[0]
+    assert any("vllm" in caution for caution in alone.cautions)
+
+
+def test_torch_follows_the_cuda_of_vllm():
+    snapshot = box({"vllm": "0.19.1"}, "2.10.0+cu130")
+    plan = bound_wheel.plan(situation("extension-abi-mismatch", snapshot, package="vllm"))[0]
+    assert "2.10.0+cu128" in plan.title
 
 
 def test_tensorflows_extra_is_not_laid_over_another_cuda():

@@ -25,6 +25,7 @@ class FrameworkTable(Row, frozen=True):
     packages: tuple[str, ...]  # any of these is the framework; of two, the earlier counts
     cpu_packages: tuple[str, ...] = ()
     selectors: tuple[str, ...] = ()  # empty distributions that only pull in one build
+    source_only: bool = False  # its package runs a setup.py, so people install it themselves
     also_for_cpu: bool = False  # its usual wheel has CUDA code, whether people want it or not
     processors: tuple[str, ...] = ("x86_64",)  # that PyPI has CUDA builds for
     words: tuple[str, ...] = ()  # that only its messages use, besides its modules' names

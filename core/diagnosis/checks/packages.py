@@ -42,16 +42,23 @@ def incomplete_packages(snapshot: Snapshot, *, thorough: bool = False) -> Iterat
     if target is None or not snapshot.probed:
         return
     for package in snapshot.packages.values():
-        is_own = target.kind is EnvironmentKind.VENV and package.installer in ("", "pip", "uv")
         if lost := lost_files(package, thorough=thorough):
             more = " and other files are" if lost[1:] else " is"
             yield _incomplete(package, f"its {lost[0]}{more} gone or empty", lost[0])
-        elif package.problem and is_own and package.metadata_folder.parent == target.install_folder:
+        elif package.problem and _is_in_own_venv(snapshot, package):
             yield _incomplete(package, package.problem, package.metadata_folder.name)
     if target.install_folder:
         for package in half_removed(target.install_folder, snapshot.packages):
             left = package.metadata_folder.name
             yield _incomplete(package, f"an interrupted pip has left only {left}", left)
+
+
+def _is_in_own_venv(snapshot: Snapshot, package: Package) -> bool:
+    """There, one that names no installer is pip's all the same."""
+    target = known(snapshot.target)
+    if target is None or target.kind is not EnvironmentKind.VENV:
+        return False
+    return package.installer != "conda" and package.metadata_folder.parent == target.install_folder
 
 
 def _incomplete(package: Package, reason: str, file: str) -> Finding:
@@ -93,7 +100,7 @@ def unmet_requirements(snapshot: Snapshot, blamed: set[str]) -> Iterator[Finding
 def _is_real(snapshot: Snapshot, need: Unmet) -> bool:
     asker = snapshot.packages[need.asker]
     # conda and Linux distributions choose versions themselves, and do not update this metadata.
-    if not (has_true_record(asker) or asker.editable):
+    if not (has_true_record(asker) or asker.editable or _is_in_own_venv(snapshot, asker)):
         return False
     if need.found:
         return not admits(need.specifier, Version(need.found.base_version))
