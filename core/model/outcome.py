@@ -90,6 +90,7 @@ class CommandResult:
     timed_out: bool = False
     cancelled: bool = False
     background: tuple[int, ...] = ()  # pids that it left running
+    stopped_at: int | None = None  # how many bytes it had printed when cudafix stopped it
 
 
 @dataclass(frozen=True)

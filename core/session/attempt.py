@@ -20,7 +20,7 @@ from cudafix.core.model.events import (
 )
 from cudafix.core.model.outcome import Attempt, FixStatus, StepResult, StepStatus
 from cudafix.core.model.plan import ChangeCommand, Check, Effects, Install, Step
-from cudafix.core.session.channel import Channel
+from cudafix.core.session.channel import Channel, told_if_slow
 from cudafix.core.session.observe import Observer
 from cudafix.core.session.proof import Applying, Prover, Stopped
 from cudafix.core.session.safeguards import Safeguards, judge_check
@@ -61,7 +61,9 @@ class Repairer:
     def roll_back(self, status: FixStatus) -> bool:
         """The newest fix that is still in place."""
         try:
-            for note in self.run.roll_back_fix(status):
+            with told_if_slow("Rolling back", self._channel.emit):
+                notes = self.run.roll_back_fix(status)
+            for note in notes:
                 self._channel.emit(Notice(note, warning=True))
         except RollbackIncomplete as error:
             self.rollback_incomplete = True

@@ -18,6 +18,7 @@ from cudafix.core.model.events import (
     Event,
     Intent,
     Keep,
+    Progress,
     Question,
     Quit,
     Recover,
@@ -38,6 +39,18 @@ _ANSWERS: dict[type, tuple[type, ...]] = {
 _POLL_SECONDS = 0.2
 # A half-approved fix holds the environment, so it cannot wait for ever for a user who has gone.
 _PATIENCE_SECONDS = 24 * 3600
+
+
+@contextmanager
+def told_if_slow(label: str, emit: Emit) -> Iterator[None]:
+    """A wait of over a second says what it is for."""
+    timer = threading.Timer(1, emit, [Progress(label)])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 class Channel:

@@ -47,6 +47,11 @@ class Observation:
     @property
     def suspects(self) -> tuple[Finding, ...]:
         """Worth fixing unasked: the failures and, with no sure cause, what could explain them."""
+        if self.replay and self.replay.stopped_at is not None:
+            # One with no evidence is the machine's, which the command had not reached.
+            return tuple(
+                each for each in self.failures if each.evidence or self._could_explain(each)
+            )
         if not self.failures or any(finding.is_sure for finding in self.failures):
             return self.failures
         return (*filter(self._could_explain, self.other_faults), *self.failures)
@@ -91,7 +96,7 @@ class Observation:
     def _could_explain(self, fault: Finding) -> bool:
         """Only if the failure touches the faulty part: a typing error must not replace torch."""
         traceback, replay = self.traceback, self.replay
-        if replay and replay.status < 0 and not replay.cancelled:
+        if replay and replay.status < 0 and replay.stopped_at is None:
             return True
         kind = traceback.errors[0].kind if traceback else ""
         if not self.logs or (_PROGRAMMING_ERROR.fullmatch(kind) and not self.fails_in_a_package):
@@ -99,7 +104,11 @@ class Observation:
         words = self.ending[-2000:]
         if traceback:
             words = " ".join([str(traceback), *(f"{f.file} {f.source}" for f in traceback.frames)])
-        if kind in ("", "AssertionError"):  # one that gives up on purpose need not say why
+        if kind in (
+            "",
+            "AssertionError",
+            "KeyboardInterrupt",
+        ):  # one that gives up on purpose need not say why
             words += self.program
         words = words.lower()
         names = [fault.details[key].lower() for key in _SUBJECT if key in fault.details]

@@ -16,6 +16,7 @@ from cudafix.core.model.outcome import LogFile
 from cudafix.core.model.request import Request
 from cudafix.core.model.snapshot import Snapshot, Target
 from cudafix.core.model.variables import VariableEdit, apply_edits
+from cudafix.core.session.channel import told_if_slow
 from cudafix.core.session.invocation import Invocation
 from cudafix.core.session.observation import Observation, new_faults
 from cudafix.core.system import process
@@ -151,14 +152,16 @@ class Observer:
         environ = self.read(invocation).environ if invocation.argv else self.environ(invocation)
         # That import is slow, and the probe mostly waits.
         meanwhile = partial(import_module, "cudafix.core.diagnosis.checks.machine")
-        snapshot = self._assume(probe(self._target_now(), environ, meanwhile))
+        with told_if_slow("Reading the machine and the environment", self._emit):
+            snapshot = self._assume(probe(self._target_now(), environ, meanwhile))
         self._emit(Probed(snapshot))
         return snapshot
 
     def check(self, snapshot: Snapshot) -> Observation:
         from cudafix.core.diagnosis.checks.machine import check_machine
 
-        findings = check_machine(snapshot)
+        with told_if_slow("Checking the installed packages", self._emit):
+            findings = check_machine(snapshot)
         if self.request.deep:
             from cudafix.core.diagnosis.checks.deep import check_deeply
 

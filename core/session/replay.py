@@ -62,6 +62,8 @@ class Replayer:
             if seen := self._in_trial(invocation, command, control):
                 return seen
         waiting = jobs.waiting(invocation.argv) if command.scheduler else None
+        if waiting:
+            self._emit(Notice("cudafix waits for the job to end. If you stop waiting, it goes on."))
         started = time()
         watched = None if command.container else before
         result, log = self._stream(waiting or invocation.argv, environ, control, proof, watched)
@@ -142,7 +144,8 @@ class Replayer:
             seen = replace(seen, notes=(note,))
         if not was_stopped:
             return with_inactive_environment(seen, command)
-        ran_on = proof and result.timed_out and result.seconds > (proof.failed_after or 1e18)
+        failed_after = proof.failed_after if proof else None
+        ran_on = failed_after is not None and result.timed_out and result.seconds > failed_after
         unfinished = "had not finished installing" if command.installs else ""
         seen = judge_stopped(seen, result, unfinished, bool(ran_on or (proof and proof.proven)))
         if not seen.failures:
@@ -186,22 +189,18 @@ class Replayer:
         """None where the command is not known to install, and a trial could not hold it anyway."""
         from cudafix.core.session.trials import holds, what_would_change
 
-        refusal = "A dry run installs nothing, and no trial environment could hold this install."
+        def refused() -> Observation | None:
+            why = "A dry run installs nothing, and no trial environment could hold this install."
+            title = "The command was not run"
+            return self._not_run(invocation, title, why) if command.installs else None
+
         if not known(self._observer.target):
-            return (
-                self._not_run(invocation, "The command was not run", refusal)
-                if command.installs
-                else None
-            )
+            return refused()
         folders = (self._request.cwd,) if command.installs else ()
         with self._observer.trial(Invocation(), control, *folders) as trial:
             if not holds(trial, command):
-                if not command.installs:
-                    return None
-                return self._not_run(invocation, "The command was not run", refusal)
-            self._emit(
-                Notice("It runs in a trial environment, so what it installs is thrown away.")
-            )
+                return refused()
+            self._emit(Notice("It runs in a trial environment, so its changes are thrown away."))
             argv, environ = trial.command(invocation.argv, invocation.variables)
             result, log = self._stream(argv, environ, control, shown=invocation.argv)
             if not trial.in_place:

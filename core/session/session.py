@@ -31,7 +31,7 @@ from cudafix.core.model.outcome import (
 )
 from cudafix.core.model.plan import Argv, Fix, Risk
 from cudafix.core.model.request import Request
-from cudafix.core.session.channel import Channel
+from cudafix.core.session.channel import Channel, told_if_slow
 from cudafix.core.session.invocation import Invocation
 from cudafix.core.session.observation import Observation
 from cudafix.core.session.observe import Observer
@@ -105,7 +105,9 @@ class _Session:
     def _first_look(self) -> Observation:
         """With both a command and a log, the log is what that command printed."""
         if self.request.logs:
-            return self.observer.read_logs(self._as_typed)
+            seen = self.observer.read_logs(self._as_typed)
+            if seen.failures or not self.request.command:
+                return seen
         if self.request.command and self.channel.dry_run:
             self.channel.emit(Notice("Dry run: the command itself runs once; no fix is applied."))
         return self._observe(self._as_typed, self.request.verbose)
@@ -140,7 +142,8 @@ class _Session:
         self.repair.note_change()
         state = self.state
         while True:
-            state.problems = tuple(map(self._plan, state.open_findings))
+            with told_if_slow("Planning fixes", self.channel.emit):
+                state.problems = tuple(map(self._plan, state.open_findings))
             self.channel.emit(Reported(self._report()))
             if not (self._may_search() and self.planning.search(state)):
                 return

@@ -1,8 +1,10 @@
 """What a command's output means when cudafix stopped it, by a time limit or a cancel."""
 
+import math
 import re
 from dataclasses import replace
 
+from cudafix.core.logs.index import line_number_at
 from cudafix.core.model.finding import NO_CAUSE, Finding
 from cudafix.core.model.outcome import CommandResult
 from cudafix.core.session.observation import Observation
@@ -18,7 +20,12 @@ def judge_stopped(
 
     `unfinished` is for a command that shows nothing until it ends, such as an install.
     """
-    own = tuple(finding for finding in seen.diagnosis.findings if not _is_our_doing(finding))
+    stop = (
+        math.inf
+        if result.stopped_at is None
+        else line_number_at(seen.logs[0].path, result.stopped_at)
+    )
+    own = tuple(each for each in seen.diagnosis.findings if not _is_our_doing(each, stop))
     seen = replace(seen, diagnosis=replace(seen.diagnosis, findings=own, from_elsewhere=""))
     if seen.diagnosis.open_findings or is_past_failure:
         return seen
@@ -34,7 +41,10 @@ def judge_stopped(
     return replace(seen, diagnosis=replace(seen.diagnosis, findings=(*findings, *own)))
 
 
-def _is_our_doing(finding: Finding) -> bool:
+def _is_our_doing(finding: Finding, first_line_after_stop: float) -> bool:
+    """Workers die noisily. A scheduler signals them just before it signals cudafix."""
+    if finding.evidence and finding.evidence[0].line >= first_line_after_stop:
+        return True
     if finding.cause not in (*NO_CAUSE, "job-stopped"):
         return False
     line = finding.evidence[0].text if finding.evidence else ""

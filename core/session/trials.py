@@ -15,6 +15,8 @@ from cudafix.core.packages.requirements import newly_unmet
 from cudafix.core.session.observation import Observation
 from cudafix.core.system.reading import parse_version
 
+_ELSEWHERE = frozenset({"--user", "--target", "-t", "--root"})
+
 
 def run_experiment(experiment: Experiment, trial: Trial, emit: Emit) -> Sequence[Plan] | Decline:
     """Never raises, and always tells the views that it has ended."""
@@ -40,6 +42,9 @@ def run_experiment(experiment: Experiment, trial: Trial, emit: Emit) -> Sequence
 
 def holds(trial: Trial, command: Command) -> bool:
     """A trial at another path holds only an installer that names no path of its own."""
+    goes_elsewhere = any(each.flags & _ELSEWHERE for each in command.installs)
+    if goes_elsewhere or {"sudo", "doas"}.intersection(command.programs):
+        return False
     if trial.in_place:
         return True
     effects = command.effects

@@ -6,6 +6,12 @@ from cudafix.core.model.finding import NO_CAUSE, Finding
 from cudafix.core.model.outcome import FixStatus
 from cudafix.core.session.observation import Observation, new_faults, same_fault
 
+_SLOWER_START_SECONDS = 12  # after a fix, files are cold and kernels are compiled
+
+
+def is_well_past(seconds: float, failed_after: float) -> bool:
+    return seconds > 1.5 * failed_after + _SLOWER_START_SECONDS
+
 
 def judge_replay(
     before: Observation, after: Observation, mended: Sequence[Finding], checked: bool
@@ -21,6 +27,8 @@ def judge_replay(
         return FixStatus.DID_NOT_HELP, "The command fails as it did before."
     if not new_faults([now], mended):
         return FixStatus.DID_NOT_HELP, f"It brought back an earlier fault: {now.title}"
+    if before.replay and after.replay and is_well_past(after.replay.seconds, before.replay.seconds):
+        return FixStatus.PROGRESS, f"Next: {now.title}"
     if after.fails_earlier_than(before):
         return FixStatus.DID_NOT_HELP, f"The command now fails earlier: {now.title}"
     if before.snapshot.packages.keys() - after.snapshot.packages.keys() and _lacks_module(now):

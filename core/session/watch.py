@@ -12,10 +12,10 @@ from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.observation import new_faults
 from cudafix.core.session.observe import Observer
+from cudafix.core.session.verify import is_well_past
 from cudafix.core.system.reading import read_bytes
 
 _FIRST_LOOK_SECONDS = 2
-_SLOWER_START_SECONDS = 12  # after a fix, files are cold and kernels are compiled
 _TAIL_BYTES = 1 << 17
 _SHARE_OF_A_PROCESSOR = 0.03
 
@@ -30,8 +30,7 @@ class Proof:
     proven: bool = False
 
     def is_well_past(self, seconds: float) -> bool:
-        failed = self.failed_after
-        return failed is not None and seconds > 1.5 * failed + _SLOWER_START_SECONDS
+        return self.failed_after is not None and is_well_past(seconds, self.failed_after)
 
     def settle(self, reason: str, emit: Emit) -> None:
         if not self.proven:

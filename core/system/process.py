@@ -123,7 +123,7 @@ def stream(
         environ = process_tree.with_marks(environ, *marks)
     command = _Kept([program, *argv[1:]], cwd, environ, output, interactive, stdin)
     started = time.monotonic()
-    seconds, finished, cancelled = 0.0, False, False
+    seconds, finished, cancelled, stopped_at = 0.0, False, False, None
     try:
         while not (finished or cancelled) and seconds < (timeout or math.inf):
             command.type(control.take_typed() if interactive else "")
@@ -132,6 +132,8 @@ def stream(
             if not finished:
                 watch(seconds)
                 cancelled = control.cancelled
+        if not finished:
+            stopped_at = output.stat().st_size
         if not (finished or cancelled):
             # Python answers with a traceback, which shows where it hung.
             command.interrupt()
@@ -152,6 +154,7 @@ def stream(
         timed_out=not (finished or cancelled),
         cancelled=cancelled,
         background=process_tree.members(command.session) if users_own and finished else (),
+        stopped_at=stopped_at,
     )
 
 

@@ -30,3 +30,17 @@ def test_only_a_job_that_was_running_well_passes(printed, faults, settings, caus
     seen = Observation(Snapshot(), faults, diagnose(logs, None, None, lambda event: None), logs)
     judged = judge_stopped(seen, CommandResult(("job",), -2, 60, timed_out=True), **settings)
     assert [finding.cause for finding in judged.failures] == causes
+
+
+@pytest.mark.parametrize(("program", "is_tried"), [("import torchvision", True), ("pass", False)])
+def test_a_fault_that_was_not_reached_is_fixed_unasked_only_if_the_program_uses_it(
+    program, is_tried, tmp_path
+):
+    logs = (LogFile("output", tmp_path / "output"),)
+    logs[0].path.write_text("epoch 1\n")
+    fault = Finding("companion-mismatch", "", details={"package": "torchvision"})
+    result = CommandResult(("job",), -2, 60, timed_out=True, stopped_at=8)
+    seen = judge_stopped(
+        Observation(Snapshot(), (fault,), logs=logs, replay=result, program=program), result
+    )
+    assert seen.failures and bool(seen.suspects) == is_tried

@@ -12,7 +12,7 @@ from cudafix.core.model.finding import Diagnosis, Evidence, Finding
 from cudafix.core.model.outcome import FixStatus, LogFile, StepStatus, Verdict
 from cudafix.core.model.plan import Check, Risk
 from cudafix.core.model.snapshot import Snapshot
-from cudafix.core.session import watch
+from cudafix.core.session import verify, watch
 from cudafix.core.session.observation import Observation
 
 MISSING = "ImportError: libcublas.so.12: cannot open shared object file: No such file"
@@ -80,8 +80,9 @@ def test_with_its_log_the_command_runs_only_as_the_proof(world, logged):
 
 
 def test_a_fix_stays_when_the_job_is_stopped_well_past_the_failure(world, monkeypatch):
-    monkeypatch.setattr(watch, "_SLOWER_START_SECONDS", 0)
-    world.write(NEEDS_TWO_LIBRARIES + TRAINS)
+    monkeypatch.setattr(verify, "_SLOWER_START_SECONDS", 0)
+    dies_noisily = "import signal; signal.signal(15, lambda *_: {}['worker'])\nprint('ready')\n"
+    world.write(NEEDS_TWO_LIBRARIES + dies_noisily + TRAINS)
 
     def stop(event, channel):
         if isinstance(event, events.FixProven):
