@@ -44,7 +44,12 @@ class SessionState:
         """Faults of the machine that were not there before the fixes."""
         if not self.mended:
             return ()
-        return new_faults(self.latest.machine_findings, self.first.machine_findings)
+        now, before = self.latest.machine_findings, self.first.machine_findings
+        steps = (step for kept in self.kept for step in kept.attempt.steps)
+        if any(change.before for step in steps for change in step.changes):
+            return new_faults(now, before)
+        # Where nothing was taken away, a further fault of an old kind was only hidden by the first.
+        return tuple(each for each in now if each.cause not in {old.cause for old in before})
 
     @property
     def open_findings(self) -> tuple[Finding, ...]:

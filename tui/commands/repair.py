@@ -5,9 +5,11 @@ import shutil
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from cudafix.core.model.errors import BadInput, ExitStatus
 from cudafix.core.model.events import Connection, Ended
+from cudafix.core.model.fact import known
 from cudafix.core.model.outcome import Report
 from cudafix.core.model.request import Request
 from cudafix.tui.output.console import Console
@@ -66,18 +68,19 @@ def conclude(
 def save_plan(report: Report, options: Namespace) -> None:
     if not (options.save_script or options.save_dockerfile):
         return
-    from cudafix.tui.output.script import as_dockerfile, as_script
+    from cudafix.core.changes.export import as_dockerfile, as_script
 
     if not (plan := report.plan_to_save):
         Console(sys.stderr).line("There is no plan to save.", "note: ")
         return
+    target = known(report.snapshot.target) if report.snapshot and report.snapshot.probed else None
     for path, render in (
         (options.save_script, as_script),
         (options.save_dockerfile, as_dockerfile),
     ):
         try:
             if path:
-                path.write_text(render(plan), encoding="utf-8")
+                path.write_bytes(os.fsencode(render(plan, target, Path.cwd())))
         except OSError as error:
             raise BadInput(f"the plan cannot be saved to {path}: {error.strerror}") from error
 
