@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 
 from cudafix.core.changes.undo.entry import Difference
 from cudafix.core.changes.wheels import Wheel, read_wheels
-from cudafix.core.model.fact import known
-from cudafix.core.model.plan import Install, PackageChange
+from cudafix.core.model.plan import Effects, Install, PackageChange
 from cudafix.core.model.snapshot import Target
+from cudafix.core.packages.requirements import applies
 
 _DIST_INFO = re.compile(r"(?P<name>[^-/~][^-/]*)-(?P<version>[^/]+)\.dist-info")
 _INSTALL_RECORDS = (
@@ -25,7 +25,7 @@ def expected_changes(step: Install, target: Target) -> tuple[PackageChange, ...]
     """The plan's own list, completed from the wheels that have been downloaded since."""
     installed = {name: _version(folder) for name, folder in dist_infos(target).items()}
     planned = {str(canonicalize_name(change.name)): change for change in step.changes}
-    for wheel in _wheels_to_install(step, target, installed):
+    for wheel in _wheels_to_install(step.effects, target, installed):
         before = installed.get(wheel.name, "")
         planned[wheel.name] = PackageChange(
             wheel.name, before, str(wheel.version), wheel.download_bytes
@@ -56,33 +56,34 @@ def actual_changes(differences: Iterable[Difference]) -> tuple[PackageChange, ..
     return tuple(PackageChange(name, before.get(name, ""), after.get(name, "")) for name in names)
 
 
-def _wheels_to_install(step: Install, target: Target, installed: Mapping[str, str]) -> list[Wheel]:
+def _wheels_to_install(
+    effects: Effects, target: Target, installed: Mapping[str, str]
+) -> list[Wheel]:
     """The folder may hold more than is installed: a dependency that is already met stays."""
-    wheels = sorted(read_wheels(step.wheel_folder), key=lambda wheel: wheel.version, reverse=True)
-    reinstalls = "--force-reinstall" in step.argv
-    waiting = _requirements_in(step.argv)
+    wheels = sorted(read_wheels(effects.wheel_folder), key=lambda each: each.version, reverse=True)
+    waiting = _parsed(effects.requirements)
     chosen: dict[str, Wheel] = {}
     followed = set()
     while waiting:
         wanted = waiting.pop(0)
         name = canonicalize_name(wanted.name)
-        met = name in installed and not reinstalls and _allows(wanted, installed[name])
+        met = name in installed and not effects.reinstalls and _allows(wanted, installed[name])
         fitting = (w for w in wheels if w.name == name and _allows(wanted, str(w.version)))
         if wanted in followed or not (wheel := next(fitting, None)):
             continue
         followed.add(wanted)
         if not met:
             chosen.setdefault(name, wheel)
-        if "--no-deps" not in step.argv and (not met or installed[name] == str(wheel.version)):
-            waiting += [each for each in wheel.requires if _applies(each, wanted.extras, target)]
+        if effects.resolves and (not met or installed[name] == str(wheel.version)):
+            waiting += [r for r in wheel.requires if applies(r.marker, target, wanted.extras)]
     return list(chosen.values())
 
 
-def _requirements_in(argv: Sequence[str]) -> list[Requirement]:
+def _parsed(requirements: Iterable[str]) -> list[Requirement]:
     found = []
-    for word in argv[argv.index("install") + 1 :] if "install" in argv else ():
-        with contextlib.suppress(ValueError):  # an option or a path
-            found.append(Requirement(word))
+    for text in requirements:
+        with contextlib.suppress(ValueError):  # a path
+            found.append(Requirement(text))
     return found
 
 
@@ -91,15 +92,6 @@ def _allows(requirement: Requirement, version: str) -> bool:
         return requirement.specifier.contains(version, prereleases=True)
     except ValueError:
         return False
-
-
-def _applies(requirement: Requirement, extras: Iterable[str], target: Target) -> bool:
-    python = {}
-    if version := known(target.version):
-        python["python_full_version"] = str(version)
-        python["python_version"] = f"{version.major}.{version.minor}"
-    marker = requirement.marker
-    return not marker or any(marker.evaluate({**python, "extra": x}) for x in ("", *extras))
 
 
 def _version(dist_info: Path) -> str:

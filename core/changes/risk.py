@@ -122,8 +122,7 @@ def _why_unsafe(step: Step, target: Target | None, cache: Path) -> str:
         case Install() if target:
             return _SHARED_KINDS.get(target.kind, "")
         case EditVariables() if target:
-            hooks = target.base_prefix and saved_variables.can_hook(target)
-            if hooks or activation.can_edit(target.prefix):
+            if saved_variables.can_hook(target) or activation.can_edit(target.prefix):
                 return _SHARED_KINDS.get(target.kind, "")
             if activation.has_activation(target.prefix):
                 return "the environment is read-only, so it holds only under `cudafix run` or `env`"

@@ -1,7 +1,7 @@
 """A fix as data: typed steps with argument lists. There is no shell step."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from pathlib import Path
 from typing import TypeAlias
@@ -63,17 +63,9 @@ class Install:
     title: str
     argv: Argv
     changes: tuple[PackageChange, ...] = ()
-    wheel_folder: Path | None = None  # where earlier steps put the wheels that it installs
     variables: Mapping[str, str] = field(default_factory=dict)
     cwd: Path | None = None
-    also_changes: tuple[Path, ...] = ()  # files outside the environment: a manifest, a lock file
     effects: Effects = Effects()
-
-    def __post_init__(self) -> None:
-        folder = self.wheel_folder or self.effects.wheel_folder
-        files = self.also_changes or self.effects.project_files
-        effects = replace(self.effects, wheel_folder=folder, project_files=files)
-        self.__dict__.update(wheel_folder=folder, also_changes=files, effects=effects)
 
 
 @dataclass(frozen=True)

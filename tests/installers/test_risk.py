@@ -56,9 +56,7 @@ def test_one_that_keeps_them_all_is_safe(beside_jax, asked):
     ],
 )
 def test_a_start_up_hook_is_as_risky_as_its_python(tmp_path, kind, risk):
-    snapshot = with_target(
-        machine(), kind=kind, prefix=tmp_path, install_folder=tmp_path, base_prefix=tmp_path
-    )
+    snapshot = with_target(machine(), kind=kind, prefix=tmp_path, install_folder=tmp_path)
     step = EditVariables("Set", (VariableEdit("CUDA_HOME", Action.SET, "/opt/cuda"),))
     assert judged(snapshot, [step]).risk is risk
 
