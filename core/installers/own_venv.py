@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cudafix.core.installers.request import Place
+from cudafix.core.installers.settings import redirection
 from cudafix.core.installers.tool import own_folder
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import (
@@ -38,6 +39,9 @@ def on_own_venv(plan: Plan, place: Place, command: Argv, variables: Mapping[str,
         e.effects.tool in ("pip", "uv") and not e.effects.project_files for e in installs
     )
     if not (installs and only_wheels and is_closed(snapshot) and target and target.install_folder):
+        return plan
+    environ = {**os.environ, **snapshot.variables}
+    if redirection(installs[0].effects.tool, target.prefix, environ, place.cwd):
         return plan
     key = own_folder(place, "venvs", plan.key, variables.get("VIRTUAL_ENV", "")).name[:4]
     venv = home_folder(snapshot.variables) / ".venvs" / f"{target.prefix.name.lstrip('.')}-{key}"

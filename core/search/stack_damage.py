@@ -50,14 +50,17 @@ def damage_done(
     if not (stack_names(before) and changes):
         return None
     moves = {name: package.version for name, package in changes.items() if package}
-    harm = [*left_behind(before, changes), *(fault.title for fault in faults)]
+    # A new package that is faulty by itself has done nothing to the stack.
+    is_touched = not (stack_names(before) | stack_names(after)).isdisjoint(changes)
+    harm = [*left_behind(before, changes), *(fault.title for fault in faults if is_touched)]
     went_back = any(moves[name] < before.packages[name].version for name in _moved(before, moves))
     if not (harm or (went_back and not asks_for_framework(named))):
         return None
     done = [f"replaced {each}" for each in replaced(before, moves)]
     sentences = [f"It replaced {', '.join(replaced(before, moves))}"] * bool(done) + harm
+    advice = "`cudafix undo` takes the install back."
     title = f"The install passed, but {done[0] if done else harm[0]}"
-    return make_finding(CAUSE, title, explanation=". ".join(sentences) + ".")
+    return make_finding(CAUSE, title, explanation=". ".join(sentences) + ".", next_action=advice)
 
 
 def asks_for_framework(named: Iterable[str]) -> bool:

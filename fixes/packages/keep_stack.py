@@ -1,6 +1,7 @@
 """The same install, in a way that keeps the GPU stack."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from cudafix.core.diagnosis.causes import CAUSES, make_finding
 from cudafix.core.frameworks.registry import framework_of, stack_names
@@ -26,7 +27,7 @@ _ELSEWHERE = frozenset({"-t", "--target", "--prefix", "--root", "--dry-run", "-w
 
 def plan(situation: Situation) -> Offered:
     """For an install that has run."""
-    before, cwd = _before(situation), situation.cwd
+    before, cwd = situation.before, situation.cwd
     install = read_command(situation.command, situation.snapshot.variables, cwd).build
     if not (before and install and install.tool in (Tool.PIP, Tool.UV_PIP)):
         return ()
@@ -45,32 +46,37 @@ def plan(situation: Situation) -> Offered:
     return Experiment("keep-the-stack", title, run)
 
 
-def _before(situation: Situation) -> Snapshot | None:
-    return getattr(situation, "before", None)
+class InstallPrediction(NamedTuple):
+    harm: Finding | None = None
+    plans: Sequence[Plan] = ()  # ways around the harm
+    notes: Sequence[str] = ()
+    wheels: Collection[str] = ()  # the names that need no build
 
 
-def predict_install(
-    situation: Situation, environ: Mapping[str, str]
-) -> tuple[Finding | None, list[Plan], list[str]]:
-    """For an install that has not run: the harm that it would do, ways around it, and notes."""
+def predict_install(situation: Situation, environ: Mapping[str, str]) -> InstallPrediction:
+    """For an install that has not run."""
     snapshot, cwd = situation.snapshot, situation.cwd
     install = read_command(situation.command, environ, cwd).install
     if not (install and stack_names(snapshot)) or install.flags & _ELSEWHERE:
-        return None, [], []
+        return InstallPrediction()
     if install.tool not in (Tool.PIP, Tool.UV_PIP):
-        return None, [], ["What it does to the GPU stack is only predicted for pip and uv pip."]
+        note = "What it does to the GPU stack is only predicted for pip install and uv pip install."
+        return InstallPrediction(notes=[note])
     forecaster = Forecaster(snapshot, install, environ, cwd, situation.cache)
     try:
         forecast = forecaster.forecast()
-        plans = _plans(situation, install, forecaster, forecast) if forecast.harm else []
+        plans = _plans(situation, install, forecaster, forecast)
     except (Unreachable, Unresolvable) as error:
-        return None, [], [f"What it does to the GPU stack is not known. {error}"]
+        return InstallPrediction(notes=[f"What it does to the GPU stack is not known. {error}"])
     notes = [f"Only a build would tell what {each} depends on." for each in forecaster.unseen]
     if not forecast.harm:
-        return None, [], [*_summary(snapshot, forecast), *notes]
+        return InstallPrediction(
+            None, (), [*_summary(snapshot, forecast), *notes], forecaster.named
+        )
     title, *more = forecast.harm
     explanation = " ".join([*(f"{each}." for each in more), CAUSES[CAUSE].first_paragraph])
-    return make_finding(CAUSE, title, explanation=explanation), plans, notes
+    harm = make_finding(CAUSE, title, explanation=explanation)
+    return InstallPrediction(harm, plans, notes, forecaster.named)
 
 
 def _summary(snapshot: Snapshot, forecast: Forecast) -> Iterator[str]:
@@ -84,6 +90,8 @@ def _summary(snapshot: Snapshot, forecast: Forecast) -> Iterator[str]:
 def _plans(
     situation: Situation, install: InstallCommand, forecaster: Forecaster, forecast: Forecast
 ) -> list[Plan]:
+    if not forecast.harm:
+        return []
     keeping = forecaster.keeping(forecast)
     kept = [_keeping_plan(situation, install, forecast, keeping)] if keeping else []
     return [*kept, _apart(situation, install, forecaster, bool(keeping))]
@@ -96,15 +104,15 @@ def _keeping_plan(
     if not install.in_script:
         command = _asking_for(install, keeping.requirements)
         step = ChangeCommand("Install it this way", command, situation.command_variables)
-    packages = (_before(situation) or situation.snapshot).packages
+    packages = (situation.before or situation.snapshot).packages
     named = set(map(name_of, keeping.requirements))
     older = [
         f"It takes {name} {version}, and not {forecast.moves[name]}"
         for name, version in keeping.moves.items()
         if name in named and name not in packages and version < forecast.moves.get(name, version)
     ]
-    before = _before(situation)
-    restoring = tuple(_restore(situation, before, keeping)) if before else ()
+    before = situation.before
+    restoring = tuple(_restore(situation, before)) if before else ()
     return Plan(
         "keep-the-stack",
         f"Install with {', '.join(keeping.requirements[:3])}",
@@ -127,18 +135,17 @@ def _stem(name: str) -> str:
     return name.partition("-cu")[0] if framework_of(name) else name
 
 
-def _restore(situation: Situation, before: Snapshot, keeping: Keeping) -> Iterator[Step]:
+def _restore(situation: Situation, before: Snapshot) -> Iterator[Step]:
     """Take out what the harmful install brought, and put back what it replaced or overwrote."""
     now = situation.snapshot.packages
-    added = sorted(now.keys() - before.packages - keeping.moves.keys())
+    added = sorted(now.keys() - before.packages)
     theirs = libraries_by_owner(now[name] for name in added)
     own = libraries_by_owner(now[name] for name in now.keys() & before.packages)
     overwritten = {own[file] for file in own.keys() & theirs}
     earlier = [
         package
         for name, package in before.packages.items()
-        if name not in keeping.moves
-        and (name in overwritten or name not in now or now[name].version != package.version)
+        if name in overwritten or name not in now or now[name].version != package.version
     ]
     pins = (f"{e.name}{'===' if e.name in TORCH_FAMILY else '=='}{e.version}" for e in earlier)
     builds = (each.version.local for each in earlier if each.name in TORCH_FAMILY)
@@ -153,9 +160,14 @@ def _apart(
     situation: Situation, install: InstallCommand, forecaster: Forecaster, fits: bool
 ) -> Plan:
     venv = f".venv-{next(iter(forecaster.named), 'new')}"
+    asked = (
+        *install.index_options,
+        *(word for each in install.wanted for word in ("-e",) * each.editable + (each.text,)),
+        *(word for file in install.requirement_files for word in ("-r", file)),
+    )
     steps = (
         Manual("Make a second environment", (python_of(situation.snapshot), "-m", "venv", venv)),
-        Manual("Install there", (f"{venv}/bin/python", "-m", "pip", "install", *install.arguments)),
+        Manual("Install there", (f"{venv}/bin/python", "-m", "pip", "install", *asked)),
     )
     why = "" if fits else "No release that it allows fits this stack."
     return Plan("own-environment", "Give it an environment of its own", steps, Extent.SYSTEM, why)

@@ -110,3 +110,13 @@ def test_what_cannot_be_resolved_is_not_guessed(stack):
     finding, report = stack.harm(f"{stack.pip} absent")
     assert finding is None
     assert report["notes"][0].startswith("What it does to the GPU stack is not known")
+
+
+def test_an_install_that_broke_the_stack_fails_and_is_done_again_in_a_way_that_keeps_it(tmp_path):
+    with serve(tmp_path / "index") as index:
+        stack = Stack(tmp_path, index)
+        before = stack.versions()
+        _, report = stack.cudafix("--yes", line=f"{UV} pip install --python env faces")
+    assert report["findings"][0]["cause"] == "install-breaks-stack"
+    assert [fix["id"] for fix in report["applied"] if fix["kept"]] == ["keep-the-stack"], report
+    assert stack.versions() == {**before, "faces": "1"}

@@ -16,6 +16,7 @@ from lab.environments import UV, clone, fingerprint
 from lab.index import serve, torch_files, unpack
 from lab.user import cudafix_json
 
+from cudafix.core.changes.export import as_script
 from cudafix.core.installers.request import PackageRequest
 from cudafix.core.installers.steps import install_steps
 from cudafix.core.machine.probe import probe
@@ -24,7 +25,6 @@ from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Extent, Plan, Risk
 from cudafix.core.session.offers import offer
 from cudafix.core.session.situation import Situation
-from cudafix.tui.output.script import as_script
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 BROKEN = "raise RuntimeError('operator torchvision::nms does not exist')\n"

@@ -9,6 +9,7 @@ import pytest
 from lab.environments import UV, clone
 from lab.index import make_wheel, serve, unpack
 
+from cudafix.core.changes.export import as_script
 from cudafix.core.installers.request import PackageRequest
 from cudafix.core.installers.steps import folder_steps, install_steps, wheel_steps
 from cudafix.core.machine.probe import probe
@@ -17,7 +18,6 @@ from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Extent, Plan
 from cudafix.core.model.request import Sources
 from cudafix.core.session.situation import Situation
-from cudafix.tui.output.script import as_script
 
 needs_uv = pytest.mark.skipif(not UV.exists(), reason="uv is not installed")
 WITH_UV = pytest.param("uv", marks=needs_uv)

@@ -28,10 +28,10 @@ def predict(request: Request, options: Namespace) -> int:
     snapshot, cache, cwd = seen.snapshot, cache_folder(), request.cwd
     here = Situation(Finding("", ""), snapshot, cache, cwd, sources=request.sources)
     asked = replace(here, command=request.command)
-    build = predict_build(snapshot, request.command, cwd, cache, request.sources)
+    harm, plans, notes, wheels = predict_install(asked, os.environ)
+    build = predict_build(snapshot, request.command, cwd, cache, request.sources, wheels)
     fixes = (offer(build.plan, asked),) if build.plan else ()
     problems = [Problem(finding, fixes) for finding in build.problems]
-    harm, plans, notes = predict_install(asked, os.environ)
     if harm:
         problems.insert(0, Problem(harm, tuple(offer(plan, asked) for plan in plans)))
     for fault in new_faults(seen.machine_findings, build.problems):
