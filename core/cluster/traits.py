@@ -15,6 +15,7 @@ NONE = "none"
 STACK_PACKAGE = re.compile(
     r"torch|nvidia|cuda|cupy|triton|numpy$|xformers|flash|mamba|causal-conv|deepspeed|apex$"
     r"|bitsandbytes|vllm|jax|tensorflow|tensorrt|onnxruntime|transformer-engine|mkl$"
+    r"|ctranslate2|numba|llama-cpp|sgl"
 )
 _STACK_VARIABLE = re.compile(r"(LD|CUDA|NCCL|TORCH|PYTORCH|BNB|NVCC|TRITON)_|(CC|CXX|PYTHONPATH)$")
 _PASSING_VARIABLE = re.compile(

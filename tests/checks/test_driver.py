@@ -5,6 +5,7 @@ from lab.libraries import build_library
 from lab.machines import machine
 
 from cudafix.core.diagnosis.checks.machine import check_machine
+from cudafix.core.machine.visibility import visible_gpus, visible_name
 from cudafix.core.model.fact import Absent, Unknown
 from cudafix.core.model.snapshot import Gpu, Hardware, NvmlState, PciCard, Slurm
 
@@ -63,6 +64,34 @@ def test_having_no_gpu_is_no_fault(snapshot, host):
 def test_visible_devices(value, hidden):
     snapshot = machine(variables={"CUDA_VISIBLE_DEVICES": value})
     assert causes(snapshot) == (["gpu-hidden"] if hidden else [])
+
+
+def with_gpus(*gpus, **variables):
+    snapshot = machine(variables=variables)
+    return replace(snapshot, hardware=replace(snapshot.hardware, gpus=gpus))
+
+
+def test_mig_with_no_instance_runs_nothing():
+    empty, whole = Gpu(0, "H100", 90, mig=()), Gpu(1, "H100", 90, mig=Absent("off"))
+    (finding,) = check_machine(with_gpus(empty))
+    assert "MIG" in finding.title
+    assert causes(with_gpus(empty, whole, CUDA_VISIBLE_DEVICES="1")) == []
+
+
+def test_cuda_counts_the_gpus_that_it_may_open_and_puts_the_fastest_first():
+    old, new = Gpu(2, "T4", 75, "GPU-a"), Gpu(5, "H100", 90, "GPU-b")
+    assert visible_gpus(with_gpus(old, new, CUDA_VISIBLE_DEVICES="0")) == (new,)
+    by_bus = with_gpus(old, new, CUDA_VISIBLE_DEVICES="0", CUDA_DEVICE_ORDER="PCI_BUS_ID")
+    assert visible_gpus(by_bus) == (old,)
+    assert visible_gpus(with_gpus(old, new, CUDA_VISIBLE_DEVICES=visible_name(old))) == (old,)
+
+
+@pytest.mark.parametrize(
+    ("release", "expected"), [("0.49.1", []), ("0.50.1", ["bnb-binary-missing"])]
+)
+def test_an_empty_bnb_cuda_version(release, expected):
+    snapshot = machine(packages={"bitsandbytes": release}, variables={"BNB_CUDA_VERSION": ""})
+    assert causes(snapshot) == expected
 
 
 def test_versions_that_do_not_fit_are_findings():

@@ -33,6 +33,14 @@ def test_gpus_and_driver(ask):
 
 
 @needs_gcc
+def test_a_gpu_that_this_user_may_not_open_is_left_out(ask):
+    found = ask(count=3, forbidden=2)
+    assert [(gpu.index, gpu.problem) for gpu in found.gpus] == [(2, "")]
+    assert (found.nvml, found.forbidden_gpus) == (NvmlState.WORKING, 2)
+    assert ask(count=2, forbidden=2).nvml is NvmlState.NO_PERMISSION
+
+
+@needs_gcc
 def test_each_field_may_fail_alone(ask):
     (gpu,) = ask(mem_error=3, mig=2, mode=3, ecc=4, util=97).gpus
     assert (gpu.capability, gpu.memory_total) == (90, Absent("not supported"))
