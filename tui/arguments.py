@@ -102,6 +102,7 @@ _EXAMPLES = """\
 examples:
   cudafix python train.py           run it again, find the cause, and fix it
   cudafix slurm-42.out              start from saved output
+  cudafix job.out -- python x.py    the same, and run it only to prove a fix
   cudafix                           show this machine, and what is wrong with it
   cudafix --dry-run python x.py     show the exact steps, and change nothing
   cudafix -y --timeout 120 ./job    ask nothing; two good minutes are proof

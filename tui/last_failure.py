@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import signal
 from argparse import Namespace
 from functools import cache
@@ -38,14 +37,14 @@ def failed_command() -> str:
 def take_up_from_pane(options: Namespace) -> None:
     """In tmux its output is still there, so the command need run only to prove a fix."""
     line, pane = failed_command(), os.environ.get("TMUX_PANE")
-    named = options.subcommand or options.command or options.log or options.verify
+    named = options.subcommand or options.command or options.log
     if named or options.yes or options.json or not (pane and GPU_COMMAND.match(line)):
         return
     from cudafix.core.system.process import capture
 
     argv = ["tmux", "capture-pane", "-p", "-J", "-t", pane, "-S", f"-{_SCROLLBACK_LINES}"]
     if output := output_of(line, capture(argv, os.environ, _TMUX_SECONDS).stdout):
-        options.verify = shlex.join(as_command(split_line(line)))
+        options.command = as_command(split_line(line))
         options.log = [str(save_paste(output, "pane-"))]
 
 

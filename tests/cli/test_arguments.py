@@ -58,6 +58,11 @@ def test_a_build_file_is_checked(typed):
     assert (options.subcommand, options.operand, options.json) == ("check", "Dockerfile", True)
 
 
+def test_a_log_with_the_command_that_wrote_it():
+    options = parse_arguments("job.out -- sh train.py".split())
+    assert (options.log, options.command) == (["job.out"], ("sh", "train.py"))
+
+
 def test_a_misspelt_subcommand_is_named():
     with pytest.raises(BadInput, match="`cudafix history`"):
         parse_arguments(["histroy"])

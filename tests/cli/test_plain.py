@@ -8,6 +8,7 @@ from app.scripted import PIN, UPGRADE, failure, searching
 from cudafix.core.model import events
 from cudafix.core.model.experiment import CandidateStatus
 from cudafix.core.model.outcome import Attempt, FixStatus, Problem, StepResult, StepStatus, Verdict
+from cudafix.core.model.plan import ChangeCommand
 from cudafix.tui.output.console import Console
 from cudafix.tui.output.plain_progress import PlainProgress
 from cudafix.tui.output.plain_report import print_report
@@ -49,6 +50,15 @@ def test_manual_steps_are_spelled_out_only_where_nothing_can_be_applied(tmp_path
     by_hand = replace(report, problems=(Problem(report.problems[0].finding, (UPGRADE,)),))
     assert UPGRADE.plan.title in printed(report) and "sudo apt" not in printed(report)
     assert "sudo apt" in printed(by_hand)
+
+
+def test_after_an_install_that_broke_the_stack_the_hint_is_undo_and_a_better_install(tmp_path):
+    report = failure(tmp_path, cause="install-breaks-stack")
+    better = ChangeCommand("Hold torch", ("pip", "install", "x", "torch==2.14.1"))
+    fix = replace(PIN, plan=replace(PIN.plan, steps=(better,)))
+    problem = Problem(report.problems[0].finding, (fix,))
+    text = printed(replace(report, problems=(problem,), run_id="7"))
+    assert "`cudafix undo 7` reverses the install, and then `pip install x torch==2.14.1`" in text
 
 
 def test_relayed_output_loses_escapes_and_secrets_and_keeps_the_rest():

@@ -37,7 +37,7 @@ def hooked(demo, tmp_path, request):
 @pytest.mark.parametrize("hooked", SHELLS, indirect=True)
 def test_the_failure_is_read_from_the_pane_and_not_run_again(hooked):
     hooked.type("cudafix\n")
-    hooked.see("cuda-library-missing", "proof $ python train.py", "review fix")
+    hooked.see("cuda-library-missing", "$ python train.py", "not run again yet", "review fix")
     assert Path("runs").read_text() == "x"
 
 

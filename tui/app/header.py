@@ -85,7 +85,7 @@ def _timing(state: State, now: float) -> list[Part]:
         return [("running", INFO), (duration(now - state.replay.started), MUTED)]
     if state.replayed:
         return [phrases.ending(state.replayed), (duration(state.replayed.seconds), MUTED)]
-    return []
+    return [("not run again yet", MUTED)] if state.command and state.request.logs else []
 
 
 def _tab(tab: Tab, state: State) -> Content:

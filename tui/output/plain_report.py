@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cudafix.core.model.finding import Confirmation, Finding, Role
 from cudafix.core.model.outcome import Attempt, FixStatus, Report, Verdict
-from cudafix.core.model.plan import Fix, Install, PackageChange, Risk, Step
+from cudafix.core.model.plan import ChangeCommand, Fix, Install, PackageChange, Risk, Step
 from cudafix.core.model.units import human_size
 from cudafix.core.model.variables import VariableEdit, shell_lines
 from cudafix.tui.output.console import Console
@@ -13,6 +13,7 @@ from cudafix.tui.output.plain_machine import print_inventory, print_stack
 from cudafix.tui.output.steps import (
     changed_command,
     changes_made,
+    command_line,
     download_size,
     readable_lines,
     shell_hint,
@@ -207,11 +208,21 @@ def _good_news(report: Report) -> str:
 
 
 def _next_command(report: Report) -> str:
+    still_open = [problem for problem in report.problems if not problem.finding.resolved]
+    for problem in still_open:
+        # A second run would no longer see the stack as it was before that install.
+        if problem.finding.cause == "install-breaks-stack" and report.run_id:
+            steps = (step for fix in problem.fixes for step in fix.plan.steps)
+            better = next((step for step in steps if isinstance(step, ChangeCommand)), None)
+            line = command_line(better.argv, better.variables) if better else ""
+            then = f", and then `{line}` keeps the stack" if line else ""
+            return f"`cudafix undo {report.run_id}` reverses the install{then}."
     tried = {attempt.fix.plan.key for attempt in report.attempts}
     risks = {f.risk for f in numbered_fixes(report).values() if f.plan.key not in tried}
     for risk, flags in ((Risk.SAFE, ("--yes",)), (Risk.UNSAFE, ("--yes", "--unsafe"))):
         if risk in risks and not report.cannot_apply:
             again = shlex.join(("cudafix", *flags, *report.arguments))
             return f"`{again}` applies the {risk.value} fix and proves it."
-    still_open = [p.finding.cause for p in report.problems if not p.finding.resolved]
-    return f"`cudafix explain {still_open[0]}` says more." if still_open else "nothing is proven."
+    if not still_open:
+        return "nothing is proven."
+    return f"`cudafix explain {still_open[0].finding.cause}` says more."

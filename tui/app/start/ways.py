@@ -107,7 +107,7 @@ def with_command(request: Request, line: str) -> Request:
     """The name of a file that is no program means that log."""
     if is_log(str(request.cwd / os.path.expanduser(line))) and not shutil.which(line):
         return with_log(request, line)
-    return replace(request, command=_as_argv(line), logs=(), verify=_proof(request), probe=True)
+    return replace(request, command=_as_argv(line), logs=(), probe=True)
 
 
 def _as_argv(line: str) -> Argv:
@@ -116,12 +116,7 @@ def _as_argv(line: str) -> Argv:
 
 def with_log(request: Request, name: str) -> Request:
     log = str(request.cwd / os.path.expanduser(name))
-    return replace(request, command=(), logs=(log,), verify=_proof(request))
-
-
-def _proof(request: Request) -> Argv:
-    """That of a log proves nothing about another failure."""
-    return () if request.logs else request.verify
+    return replace(request, command=(), logs=(log,))
 
 
 def with_python(request: Request, name: str) -> Request:
