@@ -64,6 +64,8 @@ def _variables(environment: BuildEnvironment, version: Version) -> dict[str, str
     # NVIDIA's wheels have no stub of it, and a container has no libcuda.so.
     if libcuda := known(environment.job.snapshot.hardware.libcuda):
         options.append(f"-DCUDA_cuda_driver_LIBRARY={libcuda}")
+    elif not environment.job.situation.builds.local_path(f"{home}/lib64/stubs/libcuda.so"):
+        options.append("-DGGML_CUDA_NO_VMM=on")  # the only part that links to the driver
     values = {
         "CMAKE_ARGS": " ".join(options),
         "CUDACXX": home and home / "bin/nvcc",
