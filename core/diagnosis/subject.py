@@ -4,12 +4,14 @@ import re
 
 from packaging.utils import canonicalize_name
 
+from cudafix.core.data.distributions import distribution_of
 from cudafix.core.diagnosis.match import Match
 from cudafix.core.model.snapshot import Snapshot
 
 _IN_SITE_PACKAGES = re.compile(r"(?:site|dist)-packages[/\\]+(?:[\w.+-]+\.egg[/\\]+)?(\w+)")
 _FRAME = re.compile(r"File \"?[^\"]{0,300}?(?:site|dist)-packages[/\\]+(\w+)")
 _ANY_FRAME = re.compile(r'([^\s"]{1,300}\.py)(?:", line \d|:\d+,? in | in \S)')
+_MODULE_AT = re.compile(_IN_SITE_PACKAGES.pattern + r"[/\\]*(\w*)")
 _OF_PYTHON = re.compile(r"importlib|[/\\](?:python3\.\d+|Lib)[/\\]+\w+\.py")
 _IMPORT = re.compile(
     r"\b(?:from ([a-zA-Z][\w.]*) import [\w*, ]+|import ([\w.]+)(?: as \w+)?)"
@@ -64,9 +66,10 @@ def calling_module(match: Match, besides: str = "") -> str:
     """The installed package of the innermost frame. Empty where that frame is the user's code."""
     traceback = match.before().rpartition("Traceback (most")[2]
     for path in reversed(_ANY_FRAME.findall(traceback)):
-        tops = _IN_SITE_PACKAGES.findall(path)
-        if not _OF_PYTHON.search(path) and (not tops or tops[-1] != besides):
-            return str(tops[-1]) if tops else ""
+        top, below = (_MODULE_AT.findall(path) or [("", "")])[-1]
+        is_left_out = top and besides in (top, distribution_of(f"{top}.{below}"))
+        if not (is_left_out or _OF_PYTHON.search(path)):
+            return str(top)
     return ""
 
 

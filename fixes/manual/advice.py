@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
+from cudafix.core.frameworks.fit import has_other_vendor
 from cudafix.core.frameworks.registry import framework_of
 from cudafix.core.installers.tool import python_of, tool_for
 from cudafix.core.model.fact import known
@@ -10,6 +11,14 @@ from cudafix.core.model.finding import Detail
 from cudafix.core.model.plan import Extent, Manual, Plan
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.situation import Situation
+
+_FRAMEWORK_WORDS = {
+    "torch": r"\b(?:py)?torch(?:run|vision|audio)?\b",
+    "jax": r"\bjax",
+    "tensorflow": "tensorflow",
+    "onnxruntime": "onnxruntime",
+}
+_CUDA_WHEELS = r"/cu\d{3}|\[(?:and-)?cu|-cu1\d|-gpu\b|cupy-cuda|install.* (?:triton|nvidia-)"
 
 
 def advice(
@@ -44,6 +53,19 @@ def framework_at_fault(situation: Situation) -> str:
     if framework_of(named) or named == "paddle":
         return named
     return "torch" if known(situation.snapshot.torch) else ""
+
+
+def ruled_out(situation: Situation) -> tuple[str, ...]:
+    """Patterns for absent frameworks, and for CUDA's wheels beside another maker's GPU."""
+    snapshot, finding = situation.snapshot, situation.finding
+    seen = " ".join([finding.context, *finding.details.values(), *snapshot.packages]).lower()
+    is_known = snapshot.probed or "framework" in finding.details
+    absent = [words for name, words in _FRAMEWORK_WORDS.items() if is_known and name not in seen]
+    return (*absent, *([_CUDA_WHEELS] if has_other_vendor(snapshot) else []))
+
+
+def may_name_torch(situation: Situation) -> bool:
+    return _FRAMEWORK_WORDS["torch"] not in ruled_out(situation)
 
 
 def scheduler_of(situation: Situation) -> str:

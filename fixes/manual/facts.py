@@ -19,7 +19,7 @@ from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.model.units import human_size
 from cudafix.core.session.situation import Situation
 from cudafix.fixes.manual import requirements
-from cudafix.fixes.manual.advice import framework_at_fault, scheduler_of
+from cudafix.fixes.manual.advice import framework_at_fault, ruled_out, scheduler_of
 from cudafix.fixes.manual.distribution import conda_command
 from cudafix.fixes.manual.remedy import own_remedy
 
@@ -46,6 +46,10 @@ class Facts:
     for_commands: Mapping[str, str]  # from the machine, from our tables, or plain numbers
     for_prose: Mapping[str, str]  # also names that the log gives
     for_conditions: Mapping[str, str]  # also the log's text
+    ruled_out: tuple[str, ...]  # patterns for what no advice may name here
+
+    def fit(self, text: str) -> bool:
+        return not any(re.search(pattern, text, re.IGNORECASE) for pattern in self.ruled_out)
 
     def with_values(self, values: Mapping[str, str]) -> "Facts":
         """A log's number may enter a command, and a log's name only a sentence."""
@@ -55,6 +59,7 @@ class Facts:
             {**numbers, **self.for_commands},
             {**names, **self.for_prose},
             {**values, **self.for_conditions},
+            self.ruled_out,
         )
 
 
@@ -68,7 +73,7 @@ def facts_of(situation: Situation) -> Facts:
     line = finding.evidence[0].text if finding.evidence else ""
     text = {"line": line, "log": f"{finding.context} {line}"}
     text["log_or_packages"] = " ".join([text["log"], *snapshot.packages])
-    return Facts(trusted, prose, prose | text).with_values(details)
+    return Facts(trusted, prose, prose | text, ruled_out(situation)).with_values(details)
 
 
 def known_package(name: str, snapshot: Snapshot) -> str:

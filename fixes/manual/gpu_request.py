@@ -12,7 +12,7 @@ from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.model.snapshot import Host
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.manual.advice import advice, framework_at_fault
+from cudafix.fixes.manual.advice import advice, framework_at_fault, may_name_torch
 from cudafix.fixes.manual.container import give_gpus
 from cudafix.fixes.manual.distribution import as_root
 
@@ -85,7 +85,7 @@ def _make_instance(host: Host, index: str) -> Plan:
 def _ask_for_fewer(situation: Situation, count: int) -> Plan:
     snapshot = situation.snapshot
     hidden = len(snapshot.hardware.gpus) - count
-    more = None
+    more, launch = None, f"torchrun --nproc-per-node={count} ..."
     if known(snapshot.host.slurm):
         more = Manual("Or ask Slurm for more", text=f"#SBATCH --gres=gpu:{count + 1}")
     elif hidden and not is_scheduled(snapshot):
@@ -93,8 +93,8 @@ def _ask_for_fewer(situation: Situation, count: int) -> Plan:
     return advice(
         "use-visible-gpus",
         f"Use only the {count} visible GPUs" if count > 1 else "Use only the one visible GPU",
-        Manual("Name no device past the last", text=f'torch.device("cuda:{count - 1}")'),
-        Manual("Start no more ranks than that", text=f"torchrun --nproc-per-node={count} ..."),
+        Manual("Name no device past the last", text=f"cuda:{count - 1}"),
+        Manual("Start no more ranks than that", text=launch * may_name_torch(situation)),
         more,
         why="Visible GPUs are numbered from 0, whatever their numbers in nvidia-smi.",
     )

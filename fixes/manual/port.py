@@ -4,7 +4,7 @@ import re
 
 from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.manual.advice import advice, number, run_again, slurm_job
+from cudafix.fixes.manual.advice import advice, may_name_torch, number, run_again, slurm_job
 
 _TORCH_PORT = 29500
 
@@ -49,7 +49,8 @@ def _on_another_port(situation: Situation, port: int) -> Manual:
             return Manual("Run on another port", changed)
     if command:
         return run_again(situation, "Run on another port", MASTER_PORT=str(port))
-    if re.search("uvicorn|gradio|Bind for|flask|serve", situation.finding.context, re.IGNORECASE):
+    is_server = re.search("(?i)uvicorn|gradio|Bind for|flask|api_server", situation.finding.context)
+    if is_server or not may_name_torch(situation):
         return Manual("Give the server another port, with its own option", text="--port 8001")
     lines = f"torchrun --master_port={port} ...\nexport MASTER_PORT={port}  # with no launcher"
     return Manual("Run on another port", text=lines)

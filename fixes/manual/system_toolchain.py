@@ -10,7 +10,7 @@ from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.model.snapshot import Host, Snapshot
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual import distribution
-from cudafix.fixes.manual.advice import advice, number, run_again
+from cudafix.fixes.manual.advice import advice, may_name_torch, number, run_again
 
 _TOOLKIT_CAUSES = frozenset(
     {
@@ -83,13 +83,25 @@ def _toolkit(situation: Situation) -> Plan:
 
 def _any_toolkit(situation: Situation) -> Plan:
     """Where too little is known to name a version, or none fits both torch and the build."""
+    use = Manual(
+        "Build with it, or with one that `ls -d /usr/local/cuda*` shows to be there already",
+        text='export CUDA_HOME=/usr/local/cuda\nexport PATH="$CUDA_HOME/bin:$PATH"',
+    )
+    if not may_name_torch(situation):
+        return advice(
+            "install-system-toolkit",
+            "Install a whole CUDA toolkit yourself",
+            Manual("See the highest CUDA that the driver runs", ("nvidia-smi",)),
+            Manual("Install a toolkit up to that which the error allows for", text=f"# {_ARCHIVE}"),
+            use,
+        )
     ask_torch = (python_of(situation.snapshot), "-c", "import torch; print(torch.version.cuda)")
     return advice(
         "install-system-toolkit",
         "Install a whole toolkit of torch's CUDA major version yourself",
         Manual("See which CUDA torch was built with", ask_torch),
         Manual("Install a toolkit of that major that the error allows for", text=f"# {_ARCHIVE}"),
-        Manual("Build with it", text="export CUDA_HOME=/usr/local/cuda-X.Y"),
+        use,
         Manual("If no such toolkit exists, first move to a torch built for another CUDA"),
     )
 
@@ -185,12 +197,12 @@ def _versioned_gcc(host: Host, major: str) -> tuple[Manual, ...]:
         "zypper": f"gcc{major}-c++",
         "pacman": f"gcc{major}",
     }
-    use = f"export CC=gcc-{major} CXX=g++-{major}"
+    use = f"export CC=gcc-{major} CXX=g++-{major} CUDAHOSTCXX=g++-{major}"
     if distribution.package_manager(host) == "dnf" and not is_fedora:
         use = f"source /opt/rh/gcc-toolset-{major}/enable\nexport CC=gcc CXX=g++"
     return (
         *distribution.install(host, f"gcc {major}", packages),
-        Manual("Use it: CC is nvcc's compiler, and CXX is torch's", text=use),
+        Manual("Use it, also as nvcc's own compiler", text=use),
     )
 
 

@@ -40,6 +40,8 @@ def _plan(advice: Advice, facts: Facts, situation: Situation) -> Plan | None:
         title = _filled(advice.title, facts.for_prose)
     except _UnknownFact:
         return None
+    if not facts.fit(title):
+        return None
     steps = tuple(filter(None, (_step(step, facts, situation) for step in advice.steps)))
     extent = Extent.SETTING if advice.instead else Extent.SYSTEM
     why = FIELD.sub(lambda field: facts.for_prose.get(field[1], ""), advice.why)
@@ -56,6 +58,8 @@ def _step(step: Step, facts: Facts, situation: Situation) -> Manual | None:
         )
         variables = {name: _filled(value, facts.for_commands) for name, value in step.env.items()}
     except _UnknownFact:
+        return None
+    if not facts.fit(f"{title} {command} {text}"):
         return None
     words = shlex.split(command)
     if step.pip:

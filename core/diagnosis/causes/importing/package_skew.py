@@ -21,8 +21,7 @@ _LACKING = (
 
 def with_importer(reading: Reading, setting: Setting) -> Reading:
     package = reading.fields.get("package", "")
-    caller = subject.calling_module(setting.match, besides=package.replace("-", "_"))
-    return reading.with_fields(importer=caller if distribution_of(caller) != package else "")
+    return reading.with_fields(importer=subject.calling_module(setting.match, besides=package))
 
 
 def known_change(reading: Reading, setting: Setting) -> Reading:
@@ -53,7 +52,7 @@ def missing_name(reading: Reading, setting: Setting) -> Reading:
     module, symbol = reading.fields["module"], reading.fields.get("symbol", "")
     top = module.partition(".")[0]
     package = _distribution(top, setting)
-    importer = subject.calling_module(setting.match, besides=top)
+    importer = subject.calling_module(setting.match, besides=package or top)
     release = removed_in(package, module, symbol)
     is_installed = f"-packages/{top}/" in setting.match.after(300).replace("\\", "/")
     is_import = "has no attribute" not in setting.match.message
