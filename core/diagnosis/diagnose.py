@@ -70,7 +70,7 @@ def diagnose(
     if not suspects and exit_status is None and (complaint := find_complaint(logs, matches)):
         suspects = [interpreter.unnamed(complaint)]
     suspects = _after_a_closer_look(suspects, matches, interpreter)
-    findings = _open_findings(suspects, remaining, stack)
+    findings = _open_findings(suspects, remaining, logs, stack)
     if not machine:
         findings = [*map(partial(_with_own_stack, logs, logged), findings, suspects)]
     if exit_status and not any(match.kind in FAILURES for match in remaining):
@@ -78,8 +78,10 @@ def diagnose(
     if machine and findings:
         findings = _checked(findings, machine, exit_status is not None, emit)
     resolved = _resolved([match for match in troubles if match in passed], suspects, interpreter)
-    findings += [replace(finding_of(suspect, stack), resolved=True) for suspect in resolved]
-    harmless = _harmless(matches, set(remaining), [*suspects, *resolved])
+    findings += [replace(finding_of(suspect, logs, stack), resolved=True) for suspect in resolved]
+    shown = {*remaining, *(match for each in (*suspects, *resolved) for match in each.matches)}
+    idle = (match for match in matches if match.kind in _ALARMING and match not in shown)
+    harmless = tuple(distinct_lines(idle, logs, Role.HARMLESS, _MOST_HARMLESS))
     return Diagnosis(tuple(findings), harmless, logged, elsewhere)
 
 
@@ -119,7 +121,10 @@ def _has_no_gpu_to_use(machine: Snapshot) -> bool:
 
 
 def _open_findings(
-    suspects: Sequence[Suspect], matches: Sequence[Match], stack: LoggedStack
+    suspects: Sequence[Suspect],
+    matches: Sequence[Match],
+    logs: Sequence[LogFile],
+    stack: LoggedStack,
 ) -> list[Finding]:
     """Failures that no other finding claims are shown as consequences of the first."""
     if not suspects:
@@ -134,8 +139,8 @@ def _open_findings(
         and (match.log != first.root.log or match.offset > first.root.offset)
     ]
     return [
-        finding_of(first, stack, consequences),
-        *(finding_of(suspect, stack) for suspect in others),
+        finding_of(first, logs, stack, consequences),
+        *(finding_of(suspect, logs, stack) for suspect in others),
     ]
 
 
@@ -188,11 +193,3 @@ def _resolved(
     failures = [match for match in matches if match.kind in (Kind.ERROR, Kind.FALLBACK)]
     suspects = interpreter.suspects(failures)
     return [suspect for suspect in suspects if suspect.reading.cause not in open_causes]
-
-
-def _harmless(
-    matches: Sequence[Match], remaining: set[Match], suspects: Sequence[Suspect]
-) -> tuple[Evidence, ...]:
-    shown = remaining | {match for suspect in suspects for match in suspect.matches}
-    idle = (match for match in matches if match.kind in _ALARMING and match not in shown)
-    return tuple(distinct_lines(idle, Role.HARMLESS, _MOST_HARMLESS))

@@ -10,15 +10,24 @@ from cudafix.core.diagnosis.match import Match
 from cudafix.core.diagnosis.ranking import Suspect
 from cudafix.core.diagnosis.signatures import Kind
 from cudafix.core.model.finding import Confirmation, Detail, Evidence, Finding, LoggedStack, Role
+from cudafix.core.model.outcome import LogFile
 from cudafix.core.system.redact import redact
 
 _DETAILS: tuple[Detail, ...] = get_args(Detail)
 _FIELD = re.compile(r"\{(\w+)\}")
+_FRAME = re.compile(r'File "([^"]{1,300})", line \d+')
+_LIBRARY = re.compile(r"-packages|^<|[/\\]lib[/\\]|pip-|\.pyx$", re.IGNORECASE)
+_LONGEST_TRACEBACK = 8000
 _LONGEST_FIELD = 140
 _MOST_CONSEQUENCES = 8
 
 
-def finding_of(suspect: Suspect, stack: LoggedStack, consequences: Sequence[Match] = ()) -> Finding:
+def finding_of(
+    suspect: Suspect,
+    logs: Sequence[LogFile],
+    stack: LoggedStack,
+    consequences: Sequence[Match] = (),
+) -> Finding:
     reading, root = suspect.reading, suspect.root
     facts = {name: text for name, text in vars(stack).items() if text and isinstance(text, str)}
     alike = [match for match in suspect.matches if match.pattern is root.pattern]
@@ -30,7 +39,7 @@ def finding_of(suspect: Suspect, stack: LoggedStack, consequences: Sequence[Matc
         {name: redact(reading.fields[name]) for name in _DETAILS if name in reading.fields},
         explanation=" ".join(filter(None, sentences)),
         next_action=reading.action,
-        evidence=_evidence(root, [match for match in later if match.kind is not Kind.ECHO]),
+        evidence=_evidence(root, logs, [match for match in later if match.kind is not Kind.ECHO]),
         confirmation=Confirmation.NOT_CHECKED,
         context=redact(root.context),
     )
@@ -41,14 +50,16 @@ def finding_of(suspect: Suspect, stack: LoggedStack, consequences: Sequence[Matc
     )
 
 
-def distinct_lines(matches: Iterable[Match], role: Role, most: int) -> list[Evidence]:
+def distinct_lines(
+    matches: Iterable[Match], logs: Sequence[LogFile], role: Role, most: int
+) -> list[Evidence]:
     """One line for each message, however often and under whatever numbers it is repeated."""
     by_message: dict[str, Match] = {}
     for match in matches:
         if len(by_message) == most:
             break
         by_message.setdefault(_likeness(match), match)
-    return [match.evidence(role) for match in by_message.values()]
+    return [match.evidence(role, logs) for match in by_message.values()]
 
 
 def _as_a_guess(finding: Finding) -> Finding:
@@ -63,13 +74,26 @@ def _likeness(match: Match) -> str:
     return re.sub(r"\d+", "", match.passage.text[match.anchor : match.message_end][:60])
 
 
-def _evidence(root: Match, later: Sequence[Match]) -> list[Evidence]:
-    first = root.evidence(Role.ROOT)
+def _evidence(root: Match, logs: Sequence[LogFile], later: Sequence[Match]) -> list[Evidence]:
+    first = root.evidence(Role.ROOT, logs)
     others = (match for match in later if _likeness(match) != _likeness(root))
     lines = {(first.log, first.line): first}
-    for evidence in distinct_lines(others, Role.CONSEQUENCE, _MOST_CONSEQUENCES):
+    if frame := _own_frame(root, logs):
+        lines.setdefault((frame.log, frame.line), frame)
+    for evidence in distinct_lines(others, logs, Role.CONSEQUENCE, _MOST_CONSEQUENCES):
         lines.setdefault((evidence.log, evidence.line), evidence)
     return list(lines.values())
+
+
+def _own_frame(root: Match, logs: Sequence[LogFile]) -> Evidence | None:
+    """The last frame of the error's traceback that is in no library: the user's own line."""
+    _, header, traceback = root.before(_LONGEST_TRACEBACK).rpartition("Traceback (most")
+    frames = [each for each in _FRAME.finditer(traceback) if not _LIBRARY.search(each[1])]
+    if not (header and frames and (root.raised or root.kind in (Kind.GENERIC, Kind.BROAD))):
+        return None
+    start, end = (root.start - len(traceback) + each for each in frames[-1].span())
+    frame = replace(root, kind=Kind.TRACEBACK, start=start, anchor=start, end=end)
+    return frame.evidence(Role.CONSEQUENCE, logs)
 
 
 def _title(titles: Sequence[str], facts: Mapping[str, str]) -> str:

@@ -1,12 +1,13 @@
 """One match of a signature in a log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cudafix.core.diagnosis.causes import CAUSES, Trait
 from cudafix.core.diagnosis.signatures import Kind, Pattern, Signature
 from cudafix.core.logs.passage import Passage
 from cudafix.core.model.finding import Evidence, Role
+from cudafix.core.model.outcome import LogFile
 
 _CONTEXT = 2000
 _LONGEST_MESSAGE = 240
@@ -72,8 +73,9 @@ class Match:
     def context(self) -> str:
         return self.passage.text[max(self.start - _CONTEXT, 0) : self.end + _CONTEXT]
 
-    def evidence(self, role: Role) -> Evidence:
+    def evidence(self, role: Role, logs: Sequence[LogFile]) -> Evidence:
         runs_on = ":\n" in self.passage.lined[self.end - 1 : self.message_end]
         end = self.message_end if self.kind is Kind.GENERIC or runs_on else self.end
         text = self.passage.evidence(self.start, end)
-        return Evidence(self.passage.line_number(self.anchor), text, role, self.log)
+        line, cell = self.passage.line_number(self.anchor), logs[self.log].cell_at(self.offset)
+        return Evidence(line, text, role, self.log, cell)

@@ -25,14 +25,16 @@ _BUILDING = re.compile(
 _UV_HINT = re.compile(r"likely indicates that `([A-Za-z][\w.-]*)")
 # XLA's own messages name neither of its two users, so they count for none.
 _FRAMEWORK = re.compile(
-    r"""(?P<jax> \bjax(?:lib|_plugins|_cuda)?\b | XlaRuntimeError | JaxRuntimeError )
+    r"""(?P<jax> \bjax(?:lib|_plugins|_cuda)?\b | XlaRuntimeError | JaxRuntimeError
+                | No\ GPU/TPU\ found | colabfold | no\ GPU\ detected,\ will )
       | (?P<tensorflow> tensorflow(?!/compiler|/tsl)\b | \btf\.\w | gpu_device\.cc )
       | (?P<onnxruntime> onnxruntime | ExecutionProvider )
       | (?P<ctranslate2> ctranslate2 | faster.whisper )
       | (?P<cupy> \bcupy ) | (?P<numba> \bnumba\b ) | (?P<paddle> \bpaddle )
       | (?P<tensorrt> tensorrt(?!.llm) | \[TRT\] )
       | (?P<llama_cpp> llama.cpp | \bggml | \bollama )
-      | (?P<torch> torch | \bc10\b | \bATen\b | RuntimeError:\ (?:CUDA\ error|CUDA\ out|cuDNN) )""",
+      | (?P<torch> torch | \bc10\b | \bATen\b | \bTHC
+                  | RuntimeError:\ (?:CUDA\ error|CUDA\ out|cuDNN|No\ CUDA\ GPUs) )""",
     re.VERBOSE | re.IGNORECASE,
 )
 _SCHEDULER = re.compile(

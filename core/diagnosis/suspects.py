@@ -43,7 +43,7 @@ class Interpreter:
             _as_written(match), cause="cause-not-in-log" if is_hidden else "unrecognized"
         )
         return Suspect(
-            self._with_build(reading, match).with_fields(
+            _in_its_setting(self._with_build(reading, match), match).with_fields(
                 message=match.line.lstrip(":()0123456789 ")
             ),
             (match,),

@@ -56,6 +56,7 @@ class Evidence:
     text: str  # no colour codes, at most 1,000 characters around the match
     role: Role = Role.ROOT
     log: int = 0  # which of the logs that were read together
+    cell: int | None = None  # from 1, in a notebook
 
 
 @dataclass(frozen=True)

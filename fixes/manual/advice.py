@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
+from cudafix.core.diagnosis.causes import CAUSES
 from cudafix.core.frameworks.fit import has_other_vendor
 from cudafix.core.frameworks.registry import framework_of
 from cudafix.core.installers.tool import python_of, tool_for
@@ -13,12 +14,15 @@ from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.situation import Situation
 
 _FRAMEWORK_WORDS = {
-    "torch": r"\b(?:py)?torch(?:run|vision|audio)?\b",
+    "torch": r"\b(?:py)?torch(?:run|vision|audio|_DISTRIBUTED\w+)?\b",
     "jax": r"\bjax",
     "tensorflow": "tensorflow",
     "onnxruntime": "onnxruntime",
 }
-_CUDA_WHEELS = r"/cu\d{3}|\[(?:and-)?cu|-cu1\d|-gpu\b|cupy-cuda|install.* (?:triton|nvidia-)"
+_CUDA_WHEELS = (
+    r"/cu\d{3}|\[(?:and-)?cu|-cu1\d|-gpu\b|cupy-cuda|\+cu\d"
+    r"|(?:install|versions).* (?:triton|nvidia-)"
+)
 
 
 def advice(
@@ -58,7 +62,8 @@ def framework_at_fault(situation: Situation) -> str:
 def ruled_out(situation: Situation) -> tuple[str, ...]:
     """Patterns for absent frameworks, and for CUDA's wheels beside another maker's GPU."""
     snapshot, finding = situation.snapshot, situation.finding
-    seen = " ".join([finding.context, *finding.details.values(), *snapshot.packages]).lower()
+    said = (CAUSES[finding.cause].summary, finding.context, *finding.details.values())
+    seen = " ".join([*said, *snapshot.packages]).lower()
     is_known = snapshot.probed or "framework" in finding.details
     absent = [words for name, words in _FRAMEWORK_WORDS.items() if is_known and name not in seen]
     return (*absent, *([_CUDA_WHEELS] if has_other_vendor(snapshot) else []))

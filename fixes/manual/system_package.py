@@ -1,5 +1,6 @@
 """Install what a build needs from the operating system: a tool, a header or a library."""
 
+import re
 from collections.abc import Mapping
 
 from cudafix.core import data
@@ -28,12 +29,14 @@ def plan(situation: Situation) -> Planned:
         is_cuda = (
             not missing or missing in ("cuda", "libcuda") or data.component_of_library(missing)
         )
-        return [] if is_cuda else [_find_the_package(host)]
+        return [] if is_cuda else [_find_the_package(host, missing)]
     if situation.finding.cause == "build-tool-missing" and (
         packages is None or packages["conda"] in ("ninja", "cmake") or host.system != "Linux"
     ):
         return [_from_wheels(situation, packages)]
-    return [_from_the_system(situation, packages)] if packages else [_find_the_package(host)]
+    return (
+        [_from_the_system(situation, packages)] if packages else [_find_the_package(host, missing)]
+    )
 
 
 def _from_the_system(situation: Situation, packages: Mapping[str, str]) -> Plan:
@@ -88,13 +91,14 @@ def _python_headers(situation: Situation) -> Plan:
     )
 
 
-def _find_the_package(host: Host) -> Plan:
+def _find_the_package(host: Host, missing: str) -> Plan:
+    file = missing if re.fullmatch(r"[\w+./-]{1,80}", missing, re.ASCII) else "the file"
     search = _SEARCH.get(distribution.package_manager(host), "\n".join(list(_SEARCH.values())[:2]))
     return advice(
         "install-system-package",
-        "Install the distribution's package that holds the file",
+        f"Install the distribution's package that holds {file}",
         Manual("Find the package, with the missing file's name for FILE", text=search),
-        *distribution.install(host, "it", dict.fromkeys(_SEARCH, "PACKAGE")),
+        Manual("Install the package that this names"),
         cautions=[distribution.where_it_must_be_done(host)],
     )
 

@@ -10,7 +10,7 @@ from cudafix.core.model.plan import Manual, Plan
 from cudafix.core.model.snapshot import Host, Snapshot
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.manual import distribution
-from cudafix.fixes.manual.advice import advice, may_name_torch, number, run_again
+from cudafix.fixes.manual.advice import advice, framework_at_fault, number, run_again
 
 _TOOLKIT_CAUSES = frozenset(
     {
@@ -87,12 +87,12 @@ def _any_toolkit(situation: Situation) -> Plan:
         "Build with it, or with one that `ls -d /usr/local/cuda*` shows to be there already",
         text='export CUDA_HOME=/usr/local/cuda\nexport PATH="$CUDA_HOME/bin:$PATH"',
     )
-    if not may_name_torch(situation):
+    if framework_at_fault(situation) != "torch":
         return advice(
             "install-system-toolkit",
             "Install a whole CUDA toolkit yourself",
             Manual("See the highest CUDA that the driver runs", ("nvidia-smi",)),
-            Manual("Install a toolkit up to that which the error allows for", text=f"# {_ARCHIVE}"),
+            Manual("Install a toolkit of your packages' CUDA major version", text=f"# {_ARCHIVE}"),
             use,
         )
     ask_torch = (python_of(situation.snapshot), "-c", "import torch; print(torch.version.cuda)")

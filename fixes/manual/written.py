@@ -59,7 +59,7 @@ def _step(step: Step, facts: Facts, situation: Situation) -> Manual | None:
         variables = {name: _filled(value, facts.for_commands) for name, value in step.env.items()}
     except _UnknownFact:
         return None
-    if not facts.fit(f"{title} {command} {text}"):
+    if not facts.fit(" ".join([title, command, text, *variables])):
         return None
     words = shlex.split(command)
     if step.pip:

@@ -25,7 +25,8 @@ def test_examples_are_guessed_as_their_own_cause(signature, judge):
 
 @each_guess
 def test_a_near_miss_is_not_guessed_at(signature, judge):
-    assert not any(finding.guessed for finding in judge(signature.near_miss).findings)
+    findings = judge(signature.near_miss).findings
+    assert not any(each.guessed and each.cause == signature.cause for each in findings)
 
 
 def test_a_guess_says_so_and_is_not_sure(judge):

@@ -139,3 +139,12 @@ def test_a_half_made_cache_is_the_cause_only_if_no_build_failed(judge, build, ca
     waiting = "Loading extension module adam...\n" * 7
     missing = "ImportError: /cache/torch_extensions/adam/adam.so: cannot open shared object file"
     assert causes(judge(f"{build}\n{waiting}{missing}")) == [cause]
+
+
+def test_the_evidence_shows_the_error_and_then_the_users_own_frame(judge):
+    (finding,) = judge(
+        'Traceback (most recent call last):\n  File "train.py", line 9, in <module>\n    step()\n'
+        '  File "/env/site-packages/torch/nn/linear.py", line 1, in forward\n    f(x)\n'
+        "RuntimeError: CUDA out of memory."
+    ).findings
+    assert [each.line for each in finding.evidence] == [6, 2]

@@ -17,7 +17,7 @@ from cudafix.core.model.finding import NO_CAUSE, Detail, Evidence, LoggedStack
 from cudafix.core.model.plan import Risk
 from cudafix.core.model.snapshot import Slurm, Snapshot
 
-NAMED_CAUSES = sorted(CAUSES.keys() - NO_CAUSE)
+NAMED_CAUSES = sorted(CAUSES.keys() - NO_CAUSE - {"install-breaks-stack"})  # its own fix advises
 MACHINES = {
     "ubuntu": machine(),
     "pascal": machine(gpu=("GTX 1080 Ti", 61), driver=("470.57.02", "11.4"), torch="2.5.1+cu124"),

@@ -115,7 +115,7 @@ def test_the_error_chooses_the_remedy(cause, said, plan_id):
         ("source-missing-include", machine(), {"symbol": "std::uintptr_t"}, "#include <cstdint>"),
         ("host-compiler-too-new", FROM_A_LOG, {"needed": "11"}, "CC=gcc-11 CXX=g++-11"),
         ("toolkit-torch-mismatch", FROM_A_LOG, {"needed": "11.7"}, "cuda-toolkit-11-7"),
-        ("nvcc-missing", FROM_A_LOG, {}, "print(torch.version.cuda)"),
+        ("nvcc-missing", FROM_A_LOG, {"framework": "torch"}, "print(torch.version.cuda)"),
         ("torch-cpu-only", machine(driver=("535.1", "12.2"), torch="2.14.1+cpu"), {}, "/cu126"),
     ],
 )

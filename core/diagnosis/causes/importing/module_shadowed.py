@@ -30,3 +30,11 @@ def own_file(reading: Reading, setting: Setting) -> Reading:
 
 def _is_on_path(path: str, frames: list[str]) -> bool:
     return path not in frames or os.path.dirname(path) == os.path.dirname(frames[0])
+
+
+def well_known(reading: Reading, setting: Setting) -> Reading:
+    """With no frame inside the real package, nothing shows that it was the one imported."""
+    module = reading.fields["module"]
+    entered = re.search(rf"-packages[/\\]+{module}[/\\]", setting.match.before())
+    is_likely = distribution_of(module) and not entered and not setting.machine
+    return reading if is_likely else reading.instead("unrecognized")
