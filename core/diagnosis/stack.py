@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from os.path import realpath
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from cudafix.core.diagnosis.match import Match
 from cudafix.core.diagnosis.signatures import captured, family
@@ -81,10 +82,15 @@ def dotted_cuda(version: str) -> str:
     return f"{version[:-1]}.{version[-1]}"
 
 
+def nvcc_version(snapshot: Snapshot) -> Version | None:
+    toolkit = known(snapshot.build_toolkit)
+    return known(toolkit.version) if toolkit else None
+
+
 def stack_of(snapshot: Snapshot) -> LoggedStack:
     """The machine, in the terms that a log would use."""
     target, torch = known(snapshot.target), known(snapshot.torch)
-    toolkit, driver = known(snapshot.build_toolkit), known(snapshot.hardware.driver)
+    driver = known(snapshot.hardware.driver)
     gpus, capabilities = snapshot.hardware.gpus, snapshot.hardware.capabilities
     return LoggedStack(
         system=snapshot.host.system,
@@ -92,7 +98,7 @@ def stack_of(snapshot: Snapshot) -> LoggedStack:
         python=_series(known(target.version) if target else None),
         torch="+".join(filter(None, [str(torch.version), torch.variant])) if torch else "",
         torch_cuda=_series(known(torch.cuda) if torch else None),
-        nvcc=_series(known(toolkit.version) if toolkit else None),
+        nvcc=_series(nvcc_version(snapshot)),
         driver=driver.version if driver else "",
         driver_cuda=_series(driver.cuda if driver else None),
         gpu_name=gpus[0].name if gpus else "",

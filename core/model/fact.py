@@ -24,3 +24,8 @@ NOT_PROBED = Unknown("not probed")
 def known(fact: Fact[T]) -> T | None:
     """The value, for callers to whom absent and unknown mean the same."""
     return None if isinstance(fact, Absent | Unknown) else fact
+
+
+def is_absent(fact: Fact[object]) -> bool | None:
+    """None where that is unknown."""
+    return None if isinstance(fact, Unknown) else isinstance(fact, Absent)

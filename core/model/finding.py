@@ -36,6 +36,7 @@ Detail: TypeAlias = Literal[
     "extra",  # of a requirement, with its brackets
     "reason",  # a cause's own word for which of its kinds this is
 ]
+Details: TypeAlias = Mapping[Detail, str]
 
 
 class Role(str, Enum):
@@ -67,7 +68,7 @@ class Finding:
     next_action: str = ""
     cautions: tuple[str, ...] = ()  # common advice that does harm here
     evidence: tuple[Evidence, ...] = ()  # root line first; none when found on the machine
-    details: Mapping[Detail, str] = field(default_factory=dict)
+    details: Details = field(default_factory=dict)
     confirmation: Confirmation = Confirmation.NOT_CHECKED
     resolved: bool = False
     repeats: int = 1

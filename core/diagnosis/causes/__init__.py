@@ -3,16 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import msgspec
 
 from cudafix.core.diagnosis.advice import Advice
 from cudafix.core.diagnosis.signatures import Kind, Signature, compiled, family, read_validated
 from cudafix.core.model.errors import BadInput
-from cudafix.core.model.finding import Confirmation, Detail, Evidence, Finding
+from cudafix.core.model.finding import Confirmation, Details, Evidence, Finding
+
+if TYPE_CHECKING:
+    from cudafix.core.model.snapshot import Snapshot
 
 _STAGES = {
     "building": "Building an extension",
@@ -44,6 +48,8 @@ class Cause(msgspec.Struct, forbid_unknown_fields=True):
     cautions: tuple[str, ...] = ()  # common advice that does harm
     cautions_near: dict[str, str] = {}  # the same, for a log that holds the key's pattern
     traits: frozenset[Trait] = frozenset()
+    breaks: tuple[str, str] | None = None  # a link of the stack, and what would fit there
+    framework_needs: str = ""  # the same, where another framework than torch is at fault
     effect_of: tuple[str, ...] = ()  # causes that lead when a log shows both
     effect_if_vague_of: tuple[str, ...] = ()  # the same, where this one's line is vague
     advice: tuple[Advice, ...] = ()
@@ -74,9 +80,15 @@ class Cause(msgspec.Struct, forbid_unknown_fields=True):
         return (*self.cautions, *self.cautions_near.values())
 
     @property
-    def module(self) -> ModuleType:
+    def module(self) -> ModuleType | None:
         """The Python file beside it, for a cause that needs judgement."""
-        return import_module(f"{__name__}.{self.folder}.{self.id.replace('-', '_')}")
+        name = f"{__name__}.{self.folder}.{self.id.replace('-', '_')}"
+        return import_module(name) if find_spec(name) else None
+
+    def detect(self, machine: "Snapshot", details: Details) -> bool | None:
+        """True where the machine shows the fault, False where it rules it out, else None."""
+        detect = getattr(self.module, "detect", None)
+        return detect(machine, details) if detect else None
 
 
 class _Causes(Mapping[str, Cause]):
@@ -139,7 +151,7 @@ def describe(cause: str) -> Cause:
 def make_finding(
     cause: str,
     title: str = "",
-    details: Mapping[Detail, str] | None = None,
+    details: Details | None = None,
     *,
     explanation: str = "",
     next_action: str = "",

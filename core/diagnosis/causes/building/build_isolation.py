@@ -3,7 +3,9 @@
 import re
 
 from cudafix.core.diagnosis.reading import Reading, Setting
-from cudafix.core.model.fact import Absent
+from cudafix.core.model.fact import Absent, known
+from cudafix.core.model.finding import Details
+from cudafix.core.model.snapshot import Snapshot
 
 _ISOLATED = re.compile(
     r"pip-build-env|builds-v\d|build-env-|Installing build dependencies|requirements to build"
@@ -23,3 +25,7 @@ def torch_absent_from_build(reading: Reading, setting: Setting) -> Reading:
             "The build needs torch, which is not installed",
         )
     return reading
+
+
+def detect(machine: Snapshot, details: Details) -> bool | None:
+    return bool(known(machine.torch)) or None

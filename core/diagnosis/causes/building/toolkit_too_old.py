@@ -4,6 +4,9 @@ from packaging.version import Version
 
 from cudafix.core import data
 from cudafix.core.diagnosis.reading import Reading, Setting
+from cudafix.core.diagnosis.stack import nvcc_version
+from cudafix.core.model.finding import Details
+from cudafix.core.model.snapshot import Snapshot
 
 
 def refused_architecture(reading: Reading, setting: Setting) -> Reading:
@@ -40,3 +43,10 @@ def _was_dropped(arch: int, knowing: list[Version], nvcc: Version | None) -> boo
         first = generation.first_cuda if generation else None
         return bool(first and nvcc >= first and arch < min(newest.archs))
     return arch not in newest.archs
+
+
+def detect(machine: Snapshot, details: Details) -> bool | None:
+    """Whether nvcc refuses the architecture, for being too old or too new."""
+    nvcc, arch = nvcc_version(machine), details.get("arch", "")
+    release = data.cuda_release(nvcc) if nvcc else None
+    return int(arch) not in release.archs if release and arch.isdecimal() else None

@@ -3,7 +3,8 @@
 from cudafix.core.diagnosis.reading import Reading, Setting
 from cudafix.core.machine.visibility import visible_gpus, without_instances
 from cudafix.core.model.fact import Absent, known
-from cudafix.core.model.snapshot import NvmlState
+from cudafix.core.model.finding import Details
+from cudafix.core.model.snapshot import NvmlState, Snapshot
 
 
 def no_gpu_found(reading: Reading, setting: Setting) -> Reading:
@@ -34,3 +35,7 @@ def without_driver(reading: Reading, setting: Setting) -> Reading:
     if setting.machine and known(setting.machine.host.container):
         return reading.instead("container-gpu-missing")
     return reading if reading.cause == "driver-missing" else reading.instead("driver-missing")
+
+
+def detect(machine: Snapshot, details: Details) -> bool | None:
+    return "CUDA_VISIBLE_DEVICES" in machine.variables or None
