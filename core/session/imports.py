@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
+from cudafix.core.model.errors import StepFailed
 from cudafix.core.model.events import Emit, Progress
 from cudafix.core.model.plan import Argv
 from cudafix.core.model.snapshot import Snapshot
@@ -32,6 +33,7 @@ def collect():
         slow = status == signal.SIGALRM
         os.write(report, f"{running[pid]} {'slow' if slow else 'it crashes'}\\n".encode())
     running.pop(pid, None)
+os.write(report, b"- started\\n")
 shared and load(shared)
 running = {}
 for module in modules:
@@ -74,7 +76,7 @@ class Imports:
 
             def tell(seconds: float) -> None:
                 nonlocal told
-                if seconds > 1 and (done := read_text(output).count("\n")) != told:
+                if seconds > 1 and (done := read_text(output).count("\n") - 1) != told:
                     told = done
                     emit(Progress("Importing the packages that depend on it", done, len(modules)))
 
@@ -84,6 +86,8 @@ class Imports:
             )
             lines = (line.partition(" ") for line in read_text(output).splitlines())
             said = {module: outcome for module, _, outcome in lines}
+        if "-" not in said and not control.cancelled:
+            raise StepFailed("the environment's Python does not start")
         return {module: said.get(module, "it crashes") for module in modules}
 
     def broken(self, before: Mapping[str, str], after: Mapping[str, str]) -> str:

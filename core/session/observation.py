@@ -30,6 +30,7 @@ class Observation:
     replay: CommandResult | None = None
     program: str = ""  # the command's words, and the text of the script that it names
     notes: tuple[str, ...] = ()
+    installed: str = ""  # the packages that the command itself moved
     before: Snapshot | None = None  # the stack that the command's install broke
 
     @property

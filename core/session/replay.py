@@ -41,7 +41,8 @@ class Replayer:
         self._request = observer.request
         self._channel = channel
         self._emit = channel.emit
-        self._unbroken: Observation | None = None  # from before an install that broke the stack
+        # By prefix: how it was before an install broke its stack.
+        self._unbroken: dict[Path | None, Observation] = {}
         stdin = self._request.stdin
         self._input = None if stdin is None else PipedInput(stdin)
 
@@ -71,8 +72,8 @@ class Replayer:
         if command.scheduler and (result.status == 0 or jobs.job_id(log.path)):
             return self._job(invocation, command, result, log, started if waiting else None)
         seen = self._interpret(invocation, command, result, (log,), proof)
-        if not proof:
-            self._unbroken = None
+        if before and command.installs:
+            seen = _with_moves(seen, before)
         return self._with_damage(seen, command, before) if before and not seen.failures else seen
 
     def _with_damage(self, seen: Observation, command: Command, before: Snapshot) -> Observation:
@@ -81,13 +82,13 @@ class Replayer:
             return seen
         from cudafix.core.search.stack_damage import damage_done, lines_of, requirements_in
 
-        was = self._unbroken or self._observer.check(before)
+        was = self._unbroken.get(before.prefix) or self._observer.check(before)
         lines = (line for each in command.installs for line in lines_of(each, self._request.cwd))
         named = [requirement.name for requirement in requirements_in(lines)]
         faults = new_faults(seen.machine_findings, was.machine_findings)
         if not (damage := damage_done(was.snapshot, seen.snapshot, named, faults)):
             return seen
-        self._unbroken = was
+        self._unbroken[before.prefix] = was
         diagnosis = replace(seen.diagnosis, findings=(damage, *seen.diagnosis.findings))
         return replace(seen, diagnosis=diagnosis, before=was.snapshot)
 
@@ -213,6 +214,16 @@ class Replayer:
         seen = observer.check(observer.probe(invocation)) if self._request.probe else None
         finding = Finding("cause-not-in-log", title, next_action=next_action)
         return replace(seen or Observation(Snapshot(probed=False)), diagnosis=Diagnosis((finding,)))
+
+
+def _with_moves(seen: Observation, before: Snapshot) -> Observation:
+    from cudafix.core.session.trials import describe_moves
+
+    was, now = (
+        {n: each.version for n, each in s.packages.items()} for s in (before, seen.snapshot)
+    )
+    moves = describe_moves(was, now) if seen.snapshot.probed else ""
+    return replace(seen, installed=moves)
 
 
 def _program_text(command: Command) -> str:

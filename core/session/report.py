@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cudafix.core.model.errors import ExitStatus
 from cudafix.core.model.outcome import Report, Verdict
+from cudafix.core.model.plan import EditVariables
 from cudafix.core.session.channel import Channel
 from cudafix.core.session.invocation import Invocation
 from cudafix.core.session.observe import Observer
@@ -18,6 +19,8 @@ def make_report(
     request = observer.request
     works = state.invocation.spelled_out(observer.saved_edits())
     logs = (word for log in request.logs for word in ("--log", log))
+    steps = (step for kept in state.kept for step in kept.attempt.fix.plan.steps)
+    saves = any(isinstance(step, EditVariables) for step in steps)
     return Report(
         verdict=state.verdict,
         problems=state.every_problem,
@@ -29,7 +32,7 @@ def make_report(
         command=works.argv,
         command_variables=works.variables,
         arguments=(*request.options, *(("--", *request.command) if request.command else logs)),
-        variable_edits=observer.edits_lacking(),
+        variable_edits=observer.edits_lacking() if saves else (),
         run_id=repair.run_id,
         dry_run=channel.dry_run,
         cannot_apply=why_not_apply(state, observer, repair),

@@ -56,9 +56,10 @@ def in_scripts(plan: Plan, command: Command) -> Iterator[Plan]:
             steps += [replace(step, edits=rest)] if rest else []
         elif not (edits and isinstance(step, Check)):  # a check does not go through the script
             steps.append(step)
-    if not corrects:
+    written = edits.steps()
+    if not (corrects and written):
         yield plan
-    if written := edits.steps():
+    if written:
         title = f"{plan.title}, in {written[0].path.name}"
         yield replace(plan, title=title, steps=(*steps, *written))
 

@@ -133,9 +133,13 @@ class _Session:
             self.observer.aim_at(Invocation(edited))
             self.request = self.observer.request = replace(self.request, command=edited, logs=())
             self._start_from(self._observe(self._as_typed, verbose), self.state.attempts)
+            return
+        seen = self._observe(self.state.invocation, verbose)
+        if seen.replay and seen.replay.cancelled and not any(f.evidence for f in seen.failures):
+            self.channel.emit(Notice("That run was cancelled, so the one before still stands."))
         else:
-            self.state.latest = self._observe(self.state.invocation, verbose)
-            self._publish()
+            self.state.latest = seen
+        self._publish()
 
     def _publish(self) -> None:
         """Plans for what is open, and searches where the rules have no small, safe fix left."""
@@ -300,8 +304,9 @@ class _Session:
             raise CudafixError("This is a dry run, so nothing is undone.")
         self.repair.release(self.state.verdict)
         if self.repair.undo(run_id):
-            # This session's own fixes are gone, so its first look holds again.
-            return self._start_from(self.state.first)
+            # Its first look holds again, unless what the command itself installed is gone too.
+            first = self.state.first
+            return self._start_from(self.observer.look_at_machine() if first.installed else first)
         now, before = self.observer.look_at_machine(), self.state.latest
         if before.failures:
             now = replace(before, snapshot=now.snapshot, machine_findings=now.machine_findings)

@@ -102,6 +102,8 @@ class SessionState:
     def notes(self) -> tuple[str, ...]:
         origins = (each for problem in (*self.mended, *self.problems) for each in problem.origins)
         notes = [*dict.fromkeys(origins), *self.latest.notes]
+        looks = (*(kept.before for kept in self.kept), self.latest)
+        notes += (f"The command itself changed: {e.installed}." for e in looks if e.installed)
         for kept in self.kept:
             best, taken = kept.problem.fixes[0].plan, kept.attempt.fix.plan
             if len(best.steps) > len(taken.steps) and ends_with(best, taken):

@@ -1,8 +1,10 @@
 """The loop's work in trial environments, where a wrong guess costs nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from time import time
+
+from packaging.version import Version
 
 from cudafix.core.changes.trial import Trial
 from cudafix.core.diagnosis.causes import make_finding
@@ -15,6 +17,7 @@ from cudafix.core.packages.requirements import newly_unmet
 from cudafix.core.session.observation import Observation
 from cudafix.core.system.reading import parse_version
 
+_MOST_NAMED = 12
 _ELSEWHERE = frozenset({"--user", "--target", "-t", "--root"})
 
 
@@ -54,22 +57,23 @@ def holds(trial: Trial, command: Command) -> bool:
 
 def what_would_change(seen: Observation, trial: Trial) -> Observation:
     """After an installer's run in `trial`. To break another package's requirement is to fail."""
-    was, now = seen.snapshot.packages, trial.versions()
-    moved = {name: parse_version(text) for name, text in sorted(now.items())}
-    moved = {
-        n: version for n, version in moved.items() if n not in was or was[n].version != version
-    }
+    now = {name: parse_version(text) for name, text in trial.versions().items()}
+    was = {name: package.version for name, package in seen.snapshot.packages.items()}
+    moved = {name: version for name, version in now.items() if was.get(name) != version}
     if not moved:
         return seen
-    listed = ", ".join(
-        f"{name} {was[name].version} to {version}" if name in was else f"{name} {version} (new)"
-        for name, version in moved.items()
-    )
-    seen = replace(seen, notes=(*seen.notes, f"For real, the command would change: {listed}."))
-    broken = () if seen.failures else newly_unmet(seen.snapshot, moved)
-    findings = tuple(
-        make_finding("install-breaks-stack", f"After it, {each}") for each in broken[:1]
-    )
-    return replace(
-        seen, diagnosis=replace(seen.diagnosis, findings=findings + seen.diagnosis.findings)
-    )
+    note = f"For real, the command would change: {describe_moves(was, moved)}."
+    if seen.failures:
+        return replace(seen, notes=(*seen.notes, note))
+    broken = newly_unmet(seen.snapshot, moved)[:1]
+    findings = tuple(make_finding("install-breaks-stack", f"After it, {each}") for each in broken)
+    diagnosis = replace(seen.diagnosis, findings=findings + seen.diagnosis.findings)
+    # The machine's faults are those from before the install.
+    return replace(seen, machine_findings=(), diagnosis=diagnosis, notes=(*seen.notes, note))
+
+
+def describe_moves(was: Mapping[str, Version], now: Mapping[str, Version | None]) -> str:
+    moved = sorted(name for name in now if was.get(name) != now[name])
+    words = [f"{n} {was[n]} to {now[n]}" if n in was else f"{n} {now[n]} (new)" for n in moved]
+    more = f" and {len(words) - _MOST_NAMED} more" if len(words) > _MOST_NAMED else ""
+    return ", ".join(words[:_MOST_NAMED]) + more

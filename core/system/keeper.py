@@ -16,6 +16,7 @@ import signal
 import struct
 import termios
 import threading
+import time
 
 TYPE_CHECKING = False  # typing is slow to load
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ _ROWS, _COLUMNS = 50, 160
 _OUTPUT_FLAGS = 1
 _SECONDS_FOR_LAST_OUTPUT = 1
 _TAIL_BYTES = 1 << 20
-_GAP = b"\n[cudafix had no room for the middle of this output]\n"
+_SECONDS_BETWEEN_SAMPLES = 5
+_THINNED = b"\n[cudafix has no room for more: it keeps a line now and then, and the end]\n"
+_GAP = b"\n[the end of the output follows]\n"
 # An ignored signal stays ignored across exec, and cudafix ignores some to survive a hang-up.
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
@@ -58,6 +61,7 @@ class _Recording:
         self._file = file
         self._room = limit
         self._tail = bytearray()
+        self._next_sample = 0.0
 
     def copy_from(self, terminal: int) -> None:
         while block := _read(terminal):
@@ -68,6 +72,14 @@ class _Recording:
                 self._tail += block[written:]
                 if len(self._tail) > 2 * _TAIL_BYTES:
                     del self._tail[:-_TAIL_BYTES]
+                self._sample()
+
+    def _sample(self) -> None:
+        """Whoever follows the output still sees that the job lives."""
+        if time.monotonic() > self._next_sample:
+            lines = self._tail[-2000:].replace(b"\r", b"\n").split(b"\n")[1:-1]
+            _write(self._file, b"".join(lines[-1:]) + b"\n" if self._next_sample else _THINNED)
+            self._next_sample = time.monotonic() + _SECONDS_BETWEEN_SAMPLES
 
     def close(self) -> None:
         tail = bytes(self._tail[-_TAIL_BYTES:])

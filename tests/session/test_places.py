@@ -6,13 +6,15 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from lab.environments import Environment
 from lab.world import right_plan
 
 from cudafix.core.machine.command import read_command
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import Verdict
-from cudafix.core.model.plan import EditVariables, Extent, Plan, Risk
+from cudafix.core.model.plan import EditVariables, Extent, Plan, Risk, WriteFile
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.model.variables import Action, VariableEdit
 from cudafix.core.session.origins import origins_of
@@ -155,3 +157,35 @@ def test_a_path_that_a_script_throws_away_is_kept_and_nothing_else_is_offered(wo
     _, report = world.run(right_plan, command=("sh", "job.sh"))
     assert [(f.plan.id, f.risk) for f in report.problems[0].fixes] == [("edit-script", Risk.UNSAFE)]
     assert world.run(right_plan, command=("sh", "job.sh"), unsafe=True)[0] == 0
+
+
+_PIECES = [
+    "export ",
+    "X=",
+    "$X",
+    "${X:+:$X}",
+    "/old",
+    ":",
+    '"',
+    "'",
+    " ",
+    ";",
+    "#",
+    "\n",
+    "\r\n",
+    "é",
+]
+
+
+@given(st.lists(st.sampled_from(_PIECES), max_size=14), st.sampled_from(Action))
+def test_an_edit_changes_one_line_of_any_script(tmp_path_factory, pieces, action):
+    folder = tmp_path_factory.getbasetemp()
+    text = f"{''.join(pieces)}\n{sys.executable} job.py\n"
+    (folder / "job.sh").write_bytes(text.encode())
+    edit = VariableEdit("X", action, "/old" if action is Action.REMOVE else "/new")
+    plan = Plan("set", "Set", (EditVariables("Set", (edit,)),), Extent.SETTING)
+    plans = list(in_scripts(plan, read_command(("sh", "job.sh"), {}, folder)))
+    assert plans
+    for step in (s for each in plans for s in each.steps if isinstance(s, WriteFile)):
+        pairs = zip(text.split("\n"), step.content.split("\n"), strict=True)
+        assert step.before == text and sum(old != new for old, new in pairs) <= 1

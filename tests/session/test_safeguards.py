@@ -102,7 +102,7 @@ def test_a_download_shows_its_size_before_consent(broken, monkeypatch):
 def test_undo_takes_back_what_the_first_replay_installed(broken):
     command = installer(broken, broken.wheel("base", "1.0"))
     status, report = broken.run(command=command, python=broken.environment.python)
-    assert status == 0 and not broken.unchanged
+    assert status == 0 and report.notes == ("The command itself changed: base 2.0 to 1.0.",)
     undo(report.run_id, broken.events.append)
     assert broken.unchanged
 

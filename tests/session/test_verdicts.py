@@ -107,6 +107,17 @@ def test_before_that_the_user_decides(world, intent, verdict):
     assert (report.verdict.value, world.unchanged) == (verdict, verdict == "failing")
 
 
+def test_a_cancelled_replay_does_not_hide_the_fault(world):
+    def cancel_the_second(event, channel):
+        if isinstance(event, events.Reported):
+            world.write(TRAINS)
+        elif isinstance(event, events.ReplayStarted) and world.seen(events.Reported):
+            channel.deliver(events.Cancel())
+
+    _, report = world.run(right_plan, answers=[events.Replay()], on_event=cancel_the_second)
+    assert report.problems[0].finding.cause == "cuda-library-missing" and report.problems[0].fixes
+
+
 def test_a_known_error_is_told_while_a_server_stays_up(world, monkeypatch):
     monkeypatch.setattr(watch, "_FIRST_LOOK_SECONDS", 0)
     world.write(f"import time\nprint({MISSING!r}, flush=True); time.sleep(600)")
