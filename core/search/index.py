@@ -1,6 +1,7 @@
 """The releases that the user's own indexes offer, and their wheels, read without installing."""
 
 import contextlib
+import re
 import ssl
 import tempfile
 import zipfile
@@ -28,6 +29,7 @@ from cudafix.core.model.snapshot import Snapshot, Target
 from cudafix.core.system.reading import names_in, read_text
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+_COMPILED = re.compile(r"(?<!-any)\.whl(?:$|[#?])")
 _TIMEOUT = (5, 30)  # to connect, and between two reads
 _LARGEST_WHOLE_WHEEL = 100 << 20
 
@@ -48,6 +50,7 @@ class Release:
     size: int = 0  # of that wheel; 0 where the index does not say
     date: datetime | None = None
     yanked: bool = False
+    is_compiled: bool = False  # it has a wheel for some one platform
 
 
 class _File(NamedTuple):
@@ -179,7 +182,8 @@ class Index:
             fitting = [(file.yanked, rank, file) for rank, file in ranked if rank is not None]
             best = min(fitting, key=lambda each: each[:2])[2] if fitting else _File("")
             date = min(filter(None, (_date(file.uploaded) for _, file in ranked)), default=None)
-            releases.append(Release(name, version, best.url, best.size, date, best.yanked))
+            compiled = any(_COMPILED.search(file.url) for _, file in ranked)
+            releases.append(Release(name, version, best.url, best.size, date, best.yanked, compiled))
         return releases
 
     def _parse(self, file: _File) -> tuple[str, Version, int | None]:

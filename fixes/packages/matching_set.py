@@ -1,6 +1,6 @@
 """For pins that cannot be installed together, or on this Python, name the nearest that can.
 
-The pins are the user's own choice, so these plans are shown and never applied.
+The pins are the user's own choice: those in a file are edited as `unsafe`, and others are shown.
 """
 
 from dataclasses import replace
@@ -19,7 +19,7 @@ from cudafix.core.model.plan import Decline, Extent, Manual, Plan
 from cudafix.core.model.snapshot import Snapshot, Torch
 from cudafix.core.packages.requirements import admits
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.packages.asked import Asked, asked_for
+from cudafix.fixes.packages.asked import Asked, asked_for, repinning_steps
 from cudafix.fixes.packages.wheels import index_of
 
 
@@ -90,10 +90,13 @@ def _plan_of(situation: Situation, wheels: list[Wheel]) -> Plan:
     tool = tool_for(situation)
     argv = tool.command("install", *index, *(wheel.requirement for wheel in wheels))
     named = ", ".join(map(str, wheels))
+    steps = repinning_steps(situation, {wheel.name: f"=={wheel.version}" for wheel in wheels})
+    if variant or not steps or any(isinstance(step, Manual) for step in steps):
+        steps = (*tool.setup, Manual("Install these, and put the same pins in your requirements", argv))
     return Plan(
         "matching-set",
         f"Ask for {named} instead",
-        (*tool.setup, Manual("Install these, and put the same pins in your requirements", argv)),
+        steps,
         Extent.TORCH,
         "These are the nearest releases that were built for one another and fit this machine.",
     )
