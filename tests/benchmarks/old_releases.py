@@ -15,6 +15,7 @@ import shlex
 import shutil
 import statistics
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -88,6 +89,14 @@ class Project:
         line = shlex.join(["timeout", "900", *map(str, words)])
         return self.environment.new_shell(line, cwd=self.folder, variables=self.variables)
 
+    def first_run(self):
+        """Most draws work, and compiling is most of their cost, so each thread keeps its bytecode."""
+        own = self.folder.with_name(threading.current_thread().name)
+        own.unlink(missing_ok=True)
+        own.symlink_to(self.folder)
+        bytecode = f"PYTHONPYCACHEPREFIX={self.folder.with_name('bytecode')}"
+        return self.run("env", bytecode, own / "venv/bin/python", "main.py")
+
     def installed(self):
         found = distributions(path=[str(self.environment.site_packages)])
         return {canonicalize_name(each.name): each for each in found}
@@ -107,7 +116,7 @@ class Project:
         needs = [e for e in needs if not e.marker or e.marker.evaluate({"extra": ""})]
         is_kept = self.draw.bounds == "kept"
         asked = [f"{package}=={old.version}"] if is_kept else [each.name for each in needs]
-        if asked and not self.install(*asked):
+        if not self.install(*asked, "numpy"):
             return ""
         now = self.installed()
         is_as_drawn = now[package].version == old.version and self.has_torch == ("torch" in now)
@@ -136,7 +145,7 @@ def judge(draw, work, keep):
     result = {"draw": draw.name, "bounds": draw.bounds, "release": project.stage()}
     if not result["release"]:
         result["outcome"] = "not staged"
-    elif (first := project.run("python", "main.py")).returncode == 0:
+    elif (first := project.first_run()).returncode == 0:
         result["outcome"] = "works"
     else:
         errors = re.findall(r"^[\w.]+(?:Error|Exception|Conflict)\b.*", first.stderr, re.M)
