@@ -60,42 +60,47 @@ class Candidates:
     cwd: Path
     # Whether a candidate that has been tried met the same error, or could not be resolved.
     changed_nothing: Callable[[Candidate], bool]
+    doing: Callable[[str], None]
 
     def groups(self) -> Iterator[Group]:
         """Each is worked out only when those before it have failed."""
-        need = self.need
+        need, importers = self.need, self._movable(self._callers)
         if need.kind is Kind.DECLARED:
             yield 0, list(self._stated())[:1]
-            for name in self._movable(self._callers):
-                yield from ((1, [each]) for each in self._caught_up([name]))
-                yield 1, [Candidate(((name, f"<{self._version(name).public}"),))]
+            yield from ((1, [each]) for each in self._caught_up(importers))
+            yield 1, [Candidate(((name, f"<{self._version(name).public}"),)) for name in importers]
             return
-        if need.kind in (Kind.PACKAGE, Kind.UNNAMED):
-            yield 0, [*self._stated(), *self._missing()]
-            if need.kind is Kind.PACKAGE and not need.importer:
-                return
-            yield 0, list(self._importer_without_name())
-        elif need.kind is not Kind.ABI:
-            found = [*self._provider_with_name(), *self._importer_without_name()]
-            yield 0, [*found, *self._stated(), *self._missing()]
-        importers, provider = self._movable(self._callers), self._movable([need.provider])
-        suspects = self._movable([need.provider] if need.provider else self._suspects())
         if need.kind is Kind.ABI:
             yield from ((0, [each]) for each in self._caught_up(importers[:1]))
-            yield 1, list(self._stated())
-        yield 1, list(self._as_of_date(provider or suspects, self._callers[:1]))
+        elif need.kind not in (Kind.PACKAGE, Kind.UNNAMED):
+            found = [*self._provider_with_name(), *self._importer_without_name()]
+            yield 0, [*found, *self._stated(), *self._missing()]
+        yield 0, [*self._stated(), *self._missing()]
+        if need.kind is Kind.PACKAGE:
+            yield 0, list(self._importer_without_name())
+        is_typo = need.is_users and "Did you mean" in str(need.traceback)
+        if not is_typo and (need.importer or need.kind is not Kind.PACKAGE):
+            yield from self._guesses(importers)
+
+    def _guesses(self, importers: list[str]) -> Iterator[Group]:
+        """By date where the index has dates, and then release by release."""
+        need, first = self.need, self._callers[:1]
+        suspects = self._movable([need.provider] if need.provider else self._suspects())
+        yield 1, list(self._as_of_date(suspects, first))
         yield 1, list(self._toward_provider(importers[:1]))
         yield from ((1, [each]) for each in self._caught_up(importers[:1]))
         for caller in self._callers:
-            related = self._movable([*suspects, *self._callers[:1], *self._required_by([caller])])
-            yield 2, list(self._as_of_date(related, [caller]))
+            around = [] if need.provider in self.held else self._required_by([caller])
+            yield 2, list(self._as_of_date(self._movable([*suspects, *first, *around]), [caller]))
         yield from ((2, [each]) for each in self._caught_up(importers[1:]))
-        yield 3, list(self._as_of_date(self._movable(self._all_required()), self._callers))
-        is_withdrawn = need.provider or _WITHDRAWN.search(str(need.traceback))
-        own = importers[: 1 if len(self._callers) > 1 or need.at_import or is_withdrawn else 0]
-        for name in dict.fromkeys([*suspects[:_MOST_SUSPECTS], *own]):
+        if need.provider not in self.held and not need.is_vague:
+            yield 3, list(self._as_of_date(self._movable(self._all_required()), self._callers))
+        suspects = suspects[: _MOST_SUSPECTS // 4 if need.is_vague else _MOST_SUSPECTS]
+        # An older release may only be less strict about the user's mistake.
+        may_go_back = not need.is_vague or _WITHDRAWN.search(str(need.traceback))
+        for name in dict.fromkeys([*suspects, *(importers[:1] if may_go_back else ())]):
             yield from ((3, [each]) for each in self._stepping(name, newer=False))
-        for name in dict.fromkeys([*importers, *suspects[:_MOST_SUSPECTS]]):
+        for name in dict.fromkeys([] if need.is_vague else [*importers, *suspects]):
             yield from ((4, [each]) for each in self._stepping(name, newer=True))
 
     @property
@@ -197,6 +202,7 @@ class Candidates:
             return
 
         def provides(release: Release) -> bool:
+            self.doing(f"Reading {release.name} {release.version}")
             return releases.provides(self.index, release, need)
 
         installed = self.index.release(need.provider, self._version(need.provider))
@@ -223,6 +229,7 @@ class Candidates:
             return
 
         def is_free(release: Release) -> bool:
+            self.doing(f"Reading {release.name} {release.version}")
             theirs = releases.source_lines(self.index, release, path)
             return theirs is not None and not releases.has_use(theirs, use, need.word)
 

@@ -1,20 +1,19 @@
 """From bounds on a few packages to a whole change, made in a trial."""
 
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from packaging.version import Version
 
-from cudafix.core.frameworks.registry import stack_names
 from cudafix.core.model.experiment import TrialEnvironment
-from cudafix.core.model.fact import known
 from cudafix.core.model.snapshot import Package, Snapshot
 from cudafix.core.packages.files import recorded_files
 from cudafix.core.packages.installed import packages_in
 from cudafix.core.packages.requirements import after
 from cudafix.core.search.index import Index, Unreachable, Unreadable
+from cudafix.core.search.modules import held_in
 from cudafix.core.search.resolver import Moves, Resolver, Unresolvable
 
 _COPY_RECORDS = (
@@ -47,20 +46,6 @@ class Change:
         return tuple(f"{name}=={version}" for name, version in self.moves.items())
 
 
-def held_in(snapshot: Snapshot) -> frozenset[str]:
-    """The GPU stack, and whatever an index's release of the same name could not replace."""
-    target = known(snapshot.target)
-    ahead = (
-        set(takewhile(lambda f: f != target.install_folder, target.import_path)) if target else ()
-    )
-    own = (
-        each.name
-        for each in snapshot.packages.values()
-        if each.source or each.version.local or each.metadata_folder.parent in ahead
-    )
-    return stack_names(snapshot).union(own)
-
-
 class Changer:
     def __init__(
         self, snapshot: Snapshot, index: Index, trial: TrialEnvironment, cwd: Path, cache: Path
@@ -70,10 +55,11 @@ class Changer:
         self._index = index
         self._trial = trial
         self._resolver = Resolver(snapshot, trial.environ, cwd, cache, trial)
-        self._records = 0
+        self._made: Moves | None = {}  # None after an install that failed
 
     def resolve(self, bounds: Mapping[str, str]) -> Change:
-        """Raises Unresolvable."""
+        """Raises Unresolvable, or Unreachable."""
+        self._index.prefetch(bounds)
         snapshot, asked = self._snapshot, [name + bound for name, bound in bounds.items()]
         # Another release of a compiled extension may be built for another torch.
         built = {each.package for each in snapshot.extensions if each.links_torch}
@@ -97,21 +83,25 @@ class Changer:
             present = {name: snapshot.packages[other].version for name, other in taken.items()}
             snapshot = after(snapshot, present)
 
-    def make(self, change: Change | None, timeout: float) -> str:
-        """The trial then holds this change and no other. Returns why not, if it failed."""
-        self._trial.reset()
-        if change is None:
-            return ""
-        argv = self._resolver.command(self._trial.python, "--no-deps", *change.pins)
-        done = self._trial.run(argv, variables=self._resolver.variables, timeout=timeout)
-        return "" if done.status == 0 else "it could not be installed"
+    def make(self, change: Change | None, timeout: float) -> bool:
+        """The trial then holds this change and no other. False if it cannot be installed."""
+        moves = change.moves if change else {}
+        if self._made is None or self._made.keys() - moves.keys():
+            self._trial.reset()  # only then, as it also drops the bytecode that probes compiled
+            self._made = {}
+        pins = [f"{name}=={new}" for name, new in moves.items() if self._made.get(name) != new]
+        argv = self._resolver.command(self._trial.python, "--no-deps", *pins)
+        variables = self._resolver.variables
+        failed = pins and self._trial.run(argv, variables=variables, timeout=timeout).status != 0
+        self._made = None if failed else moves
+        return not failed
 
-    def snapshot_with(self, change: Change) -> Snapshot:
-        """While the trial holds the change. Its packages' records outlive it."""
-        self._records += 1
-        folder = self._trial.scratch / f"records-{self._records}"
+    def snapshot_with(self, change: Change, timeout: float) -> Snapshot:
+        """Its packages' records are copied out, so that they outlive the change."""
+        self.make(change, timeout)
+        folder = tempfile.mkdtemp(dir=self._trial.scratch)
         self._trial.run((self._trial.python, "-I", "-c", _COPY_RECORDS, folder, *change.moves))
-        read: dict[str, Package | Version] = {each.name: each for each in packages_in(folder)}
+        read: dict[str, Package | Version] = {each.name: each for each in packages_in(Path(folder))}
         return after(self._snapshot, {**change.moves, **read})
 
     def _has_files(self, name: str, version: Version) -> str:

@@ -12,11 +12,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.outcome import LogFile
+from cudafix.core.model.plan import Argv
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.packages.requirements import admits, unmet
-from cudafix.core.search.modules import Modules, main_modules
+from cudafix.core.search.modules import Modules, held_in, main_modules
 from cudafix.core.search.needs import Kind, Need, declared_need, find_need
 from cudafix.core.search.tracebacks import last_traceback
+from cudafix.core.search.vouching import project_requirements, vouched_for
 from cudafix.core.system.reading import read_bytes
 
 _TAIL_BYTES = 1 << 20
@@ -55,21 +57,28 @@ class Failure:
         """An error in the user's own code, or of files or the network, is no package's."""
         if self.need is None:
             return bool(self.suspects)
-        if self.hiding:
+        need, held = self.need, held_in(self.snapshot)
+        if self.hiding or held.issuperset([need.provider, *dict(need.callers)]):
             return False
-        if self.need.kind is not Kind.UNNAMED or self.need.ranges or self.need.at_import:
+        if need.kind is Kind.PACKAGE and not need.importer:
+            vouched = vouched_for(need.module, self.snapshot, self.cwd)
+            return any(vouched) or bool(
+                project_requirements(self.cwd).keys() - self.snapshot.packages
+            )
+        if not need.is_vague:
             return True
-        is_machines = _OF_THE_MACHINE.search(self.need.traceback.errors[0].kind)
-        return bool(self.need.callers) and not self.need.is_users and not is_machines
+        is_machines = _OF_THE_MACHINE.search(need.traceback.errors[0].kind)
+        can_move = {*dict(need.callers), *need.mentioned} - held
+        return bool(need.callers and can_move) and not need.is_users and not is_machines
 
 
 def read_failure(
-    finding: Finding, logs: Sequence[LogFile], snapshot: Snapshot, cwd: Path
+    finding: Finding, logs: Sequence[LogFile], snapshot: Snapshot, command: Argv, cwd: Path
 ) -> Failure | None:
     """None where the environment is not at hand."""
     if not snapshot.probed or snapshot.prefix is None:
         return None
-    modules = Modules(snapshot)
+    modules = Modules(snapshot, command, cwd)
     if finding.evidence and finding.evidence[0].log < len(logs):
         tail = read_bytes(logs[finding.evidence[0].log].path, _TAIL_BYTES, from_end=True)
         if traceback := last_traceback(tail.decode(errors="replace")):

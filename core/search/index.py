@@ -183,7 +183,9 @@ class Index:
             best = min(fitting, key=lambda each: each[:2])[2] if fitting else _File("")
             date = min(filter(None, (_date(file.uploaded) for _, file in ranked)), default=None)
             compiled = any(_COMPILED.search(file.url) for _, file in ranked)
-            releases.append(Release(name, version, best.url, best.size, date, best.yanked, compiled))
+            releases.append(
+                Release(name, version, best.url, best.size, date, best.yanked, compiled)
+            )
         return releases
 
     def _parse(self, file: _File) -> tuple[str, Version, int | None]:

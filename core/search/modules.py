@@ -4,9 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Collection
+from itertools import pairwise, takewhile
 from pathlib import Path
 
+from cudafix.core.frameworks.registry import stack_names
 from cudafix.core.model.fact import known
+from cudafix.core.model.plan import Argv
 from cudafix.core.model.snapshot import Package, Snapshot
 from cudafix.core.packages.files import owners_of_module, recorded_files, top_level_modules
 from cudafix.core.packages.requirements import dependents, mentioned_by
@@ -21,7 +24,8 @@ _NOT_A_LIBRARY = re.compile(r"_.*|tests?|docs?|examples?|scripts?|setup|benchmar
 class Modules:
     """An editable package counts as the user's own code."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, command: Argv = (), cwd: Path = Path()) -> None:
+        self._command, self._cwd = command, cwd
         self._packages = [each for each in snapshot.packages.values() if not each.editable]
         self._by_top: dict[str, list[Package]] = {}
         target = known(snapshot.target)
@@ -53,6 +57,18 @@ class Modules:
     def is_users(self, frame: Frame) -> bool:
         is_elsewhere = self.path_of(frame) or _PYTHONS_OWN.search(frame.file)
         return not is_elsewhere and frame.file.rpartition(".")[2] not in ("pyx", "pxd", "pxi")
+
+    def source_of(self, frame: Frame) -> bytes:
+        """Of a frame of the user's: a file, or what follows -c."""
+        if frame.file != "<string>":
+            return read_bytes(self._cwd / frame.file)
+        given = (code for option, code in pairwise(self._command) if option == "-c")
+        return os.fsencode(next(given, ""))
+
+    def imported_by(self, frame: Frame) -> list[str]:
+        """The installed packages that the user's code at this frame imports."""
+        names = re.findall(rb"\b(?:from|import) +([A-Za-z_]\w*)", self.source_of(frame))
+        return list(filter(None, (self.owner(name.decode()) for name in dict.fromkeys(names))))
 
     def defining(self, package: Package, name: str) -> str:
         """The module of an installed package in which a class or function of this name is."""
@@ -86,6 +102,20 @@ def neighbours_of(snapshot: Snapshot, moved: Collection[str]) -> dict[str, str]:
     names = dict.fromkeys([*sorted(moved), *dependents(snapshot, moved), *optional])
     packages = (snapshot.packages[name] for name in names if name in snapshot.packages)
     return {module: each.name for each in packages for module in main_modules(each)}
+
+
+def held_in(snapshot: Snapshot) -> frozenset[str]:
+    """The GPU stack, and whatever an index's release of the same name could not replace."""
+    target = known(snapshot.target)
+    ahead = (
+        set(takewhile(lambda f: f != target.install_folder, target.import_path)) if target else ()
+    )
+    own = (
+        each.name
+        for each in snapshot.packages.values()
+        if each.source or each.version.local or each.metadata_folder.parent in ahead
+    )
+    return stack_names(snapshot).union(own)
 
 
 def _size(package: Package) -> int:

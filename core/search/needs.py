@@ -1,5 +1,6 @@
 """What a traceback says is needed, by which package, and of which."""
 
+import builtins
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
@@ -54,6 +55,11 @@ class Need:
     @property
     def at_import(self) -> bool:
         return any(frame.scope == "<module>" for _, frame in self.callers)
+
+    @property
+    def is_vague(self) -> bool:
+        """A call failed and nothing is named, so it may as well be the user's own mistake."""
+        return self.kind is Kind.UNNAMED and not self.ranges and not self.at_import
 
     def describe(self, snapshot: Snapshot) -> str:
         """A sentence without its end, since a search may learn more."""
@@ -172,10 +178,15 @@ def _called(word: str, snapshot: Snapshot) -> str:
 
 def _defining(name: str, traceback: Traceback, snapshot: Snapshot, modules: Modules) -> str:
     """A message names a class without its module, so the likely packages' sources are read."""
-    on_the_way = dict.fromkeys(filter(None, map(modules.owner_of, reversed(traceback.frames))))
-    packages = snapshot.packages
-    needed = [e.name for each in on_the_way for e in requirements_of(snapshot, packages[each])]
-    likely = dict.fromkeys([*on_the_way, *needed] if on_the_way else packages)
+    if name == "NoneType" or hasattr(builtins, name):
+        return ""
+    frames, packages = traceback.frames[::-1], snapshot.packages
+    near = list(filter(None, map(modules.owner_of, frames)))
+    near += [
+        each for frame in frames if modules.is_users(frame) for each in modules.imported_by(frame)
+    ]
+    needed = [each.name for one in near for each in requirements_of(snapshot, packages[one])]
+    likely = dict.fromkeys([*near, *needed])
     found = (modules.defining(packages[each], name) for each in likely if each in packages)
     return next(filter(None, found), "")
 

@@ -5,14 +5,13 @@ the program's imports; its failing statement, sealed off from files and the netw
 at whether the missing name is there.
 """
 
-import ast
 import json
 import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 
 from cudafix.core.model.experiment import TrialEnvironment
@@ -22,7 +21,7 @@ from cudafix.core.search.failure import Failure
 from cudafix.core.search.modules import Modules, module_at
 from cudafix.core.search.needs import Kind, Need
 from cudafix.core.search.tracebacks import Frame, Traceback, bare_error, last_traceback
-from cudafix.core.system.reading import read_bytes, read_text
+from cudafix.core.system.reading import read_text
 
 _PROGRAM = Path(__file__).with_name("probe_program.py")
 _LONGEST_CALL = 45  # seconds
@@ -148,7 +147,7 @@ def reproduce(
 
 def _probes_for(need: Need, modules: Modules, command: Argv, cwd: Path) -> Iterator[Probe]:
     frames = need.traceback.frames
-    own = [(f, _program(f, command, cwd)) for f in frames if _is_program(f, modules)]
+    own = [(f, user_code.parse(modules.source_of(f))) for f in frames if _is_program(f, modules)]
     own = [(frame, program) for frame, program in own if program.body]
     is_script = own and own[0][0].file != "<string>" and "-m" not in command
     path = (cwd / own[0][0].file).parent if is_script else cwd
@@ -188,13 +187,6 @@ def _look(need: Need, modules: Modules) -> str:
 def _is_program(frame: Frame, modules: Modules) -> bool:
     """Importing a package's __main__ would run it."""
     return modules.is_users(frame) or frame.file.endswith("/__main__.py")
-
-
-def _program(frame: Frame, command: Argv, cwd: Path) -> ast.Module:
-    if frame.file == "<string>":
-        given = (code for option, code in pairwise(command) if option == "-c")
-        return user_code.parse(next(given, ""))
-    return user_code.parse(read_bytes(cwd / frame.file))
 
 
 def _is_stopped_by_us(traceback: Traceback) -> bool:

@@ -143,9 +143,10 @@ class Resolver:
         raise Unreachable(f"The index could not be asked: {reason.rpartition('error: ')[2][:300]}")
 
     def _run(self, argv: Argv) -> TrialResult:
+        environ = {**self._environ, **self.variables}
         if self._trial:
-            return self._trial.run(argv, variables=self.variables, timeout=_SECONDS)
-        return capture(argv, {**self._environ, **self.variables}, _SECONDS, self._cwd)
+            return self._trial.run(argv, variables=environ, cwd=self._cwd, timeout=_SECONDS)
+        return capture(argv, environ, _SECONDS, self._cwd)
 
 
 def _pins(snapshot: Snapshot, names: Iterable[str]) -> list[str]:

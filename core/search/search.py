@@ -16,10 +16,10 @@ from cudafix.core.model.plan import Argv, Decline
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.search import releases
 from cudafix.core.search.candidates import Candidate, Candidates, Group, moving, size_of
-from cudafix.core.search.changes import Change, Changer, held_in
+from cudafix.core.search.changes import Change, Changer
 from cudafix.core.search.failure import Failure
 from cudafix.core.search.index import Index, index_for
-from cudafix.core.search.modules import Modules, neighbours_of
+from cudafix.core.search.modules import Modules, held_in, neighbours_of
 from cudafix.core.search.needs import Kind, Need, find_need
 from cudafix.core.search.probe import Outcome, Probe, reproduce
 from cudafix.core.search.progress import Progress, Stopped
@@ -48,6 +48,7 @@ class _State:
     bounds: Mapping[str, str] = field(default_factory=dict)
     story: tuple[str, ...] = ()
     handicap: float = 0
+    resolved: set[Candidate] = field(default_factory=set)
     without_effect: set[Candidate] = field(default_factory=set)
 
 
@@ -132,6 +133,7 @@ class _Search:
             self._changer.held,
             self._cwd,
             state.without_effect.__contains__,
+            self._progress.doing,
         )
         self._push(state.handicap, state, candidates.groups(), ())
 
@@ -142,7 +144,8 @@ class _Search:
 
     def _try_group(self, state: _State, group: Sequence[Candidate]) -> None:
         resolved = []
-        for candidate in dict.fromkeys(group):
+        for candidate in dict.fromkeys(each for each in group if each not in state.resolved):
+            state.resolved.add(candidate)
             if change := self._resolve({**state.bounds, **dict(candidate.bounds)}, str(candidate)):
                 resolved.append((candidate, change))
             else:
@@ -182,15 +185,15 @@ class _Search:
             return self._outcomes[key]
         progress = self._progress
         progress.trying(str(change))
-        if problem := self._changer.make(change, progress.left()):
+        if not self._changer.make(change, progress.left()):
             progress.left()
-            progress.tried(CandidateStatus.FAILS, problem)
+            progress.tried(CandidateStatus.FAILS, "it could not be installed")
             return self._outcomes.setdefault(key, None)
         neighbours = list(neighbours_of(self._snapshot, change.moves))
         beyond = min(state.step, len(self._probe.steps) - 1)
         outcome = self._probe.run(self._trial, self._cwd, progress.left(), neighbours, beyond)
         progress.left()  # a probe that was cut short shows nothing
-        broken = {m: outcome.broken[m] for m in self._imported_before(list(outcome.broken), change)}
+        broken = {m: outcome.broken[m] for m in self._imported_before(list(outcome.broken))}
         outcome = Outcome(
             outcome.step, outcome.traceback or next(iter(broken.values()), None), broken
         )
@@ -206,14 +209,13 @@ class _Search:
             progress.tried(status, str(outcome.traceback)[:200])
         return self._outcomes.setdefault(key, outcome)
 
-    def _imported_before(self, modules: list[str], change: Change) -> list[str]:
+    def _imported_before(self, modules: list[str]) -> list[str]:
         if unknown := [each for each in modules if each not in self._imports_before]:
             self._changer.make(None, 0)
             failed = Probe((), self._probe.path).run(
                 self._trial, self._cwd, self._progress.left(), unknown
             )
             self._imports_before |= {each: each not in failed.broken for each in unknown}
-            self._changer.make(change, self._progress.left())
         return [each for each in modules if self._imports_before[each]]
 
     def _handicap(self, state: _State, change: Change, outcome: Outcome) -> float:
@@ -252,7 +254,7 @@ class _Search:
             return False
         self._seen.add(outcome.traceback.signature)
         if len(story) < _MOST_FAULTS:
-            snapshot = self._changer.snapshot_with(change)
+            snapshot = self._changer.snapshot_with(change, self._progress.left())
             need = find_need(outcome.traceback, snapshot, Modules(snapshot))
             total = state.handicap + handicap
             self._enter(_State(need, snapshot, outcome.step, change.bounds, story, total))

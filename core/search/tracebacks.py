@@ -12,6 +12,7 @@ _ERROR = re.compile(r"(?:E   +)?(?P<kind>[A-Za-z_][\w.]*)(?:: ?(?P<message>.*))?
 _ERROR_NAME = re.compile(r"Error|Exception|Warning|NotFound|Conflict")
 _CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
 _START = "Traceback (most recent call last)"
+_IGNORED = ("Exception ignored", "Error in atexit")  # as Python exits after the real one
 _RANK = re.compile(r"^\[rank\d+\]: ?|^\(\w+ pid=\d+\) ")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # A launcher's own traceback follows that of the process that it started.
@@ -48,8 +49,8 @@ class Traceback:
 
     @property
     def signature(self) -> str:
-        """Equal for one error under two releases: paths, versions and addresses are left out."""
-        return re.sub(r"\(?/\S+|0x[\da-f]+|\d+(\.\w+)+|\. Did you mean.*", "", str(self.errors[0]))
+        """Equal for one error under two releases: paths and numbers are left out."""
+        return re.sub(r"\(?/\S+|0x[\da-f]+|\d+(\.\w+)*|\. Did you mean.*", "", str(self.errors[0]))
 
     def __str__(self) -> str:
         return str(self.errors[0])
@@ -58,14 +59,14 @@ class Traceback:
 def last_traceback(output: str) -> Traceback | None:
     chains: list[list[Error]] = []
     frames: list[Frame] = []
-    is_chained = False
+    is_chained = is_ignored = False
     lines = [_RANK.sub("", line).rstrip() for line in _COLOUR.sub("", output).splitlines()]
     for number, line in enumerate(lines):
         if _START in line:
-            frames = []
+            frames, is_ignored = [], number > 0 and lines[number - 1].startswith(_IGNORED)
         elif line.lstrip("E ").startswith(_CHAINED):
             is_chained = True
-        elif frame := _frame(line, lines[number + 1 : number + 2]):
+        elif not is_ignored and (frame := _frame(line, lines[number + 1 : number + 2])):
             frames.append(frame)
         elif frames and (error := _error(line, lines[number + 1 :][:_MESSAGE_LINES], frames)):
             if not (is_chained and chains):

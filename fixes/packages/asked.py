@@ -8,16 +8,16 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from cudafix.core import data
+from cudafix.core.installers.arguments import parse_wanted
 from cudafix.core.installers.requirement_files import Line, is_utf16
+from cudafix.core.machine.command import read_command
 from cudafix.core.model.command import InstallCommand
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Manual, Step
 from cudafix.core.packages.requirements import applies
 from cudafix.core.search.stack_damage import lines_of, requirements_in
-from cudafix.core.system.edits import edit_lines, exact_text
-from cudafix.core.installers.arguments import parse_wanted
-from cudafix.core.machine.command import read_command
 from cudafix.core.session.situation import Situation
+from cudafix.core.system.edits import edit_lines, exact_text
 from cudafix.fixes.packages.implied import stated_version
 
 _FAMILY = ("torch", "torchvision", "torchaudio", "xformers", "vllm")
@@ -74,7 +74,9 @@ def repinning_steps(situation: Situation, pins: Mapping[str, str]) -> tuple[Step
         lines = [line for line, _ in changes]
         if lines[0].number and not is_utf16(path) and not any(each.has_hashes for each in lines):
             old_lines = exact_text(path).replace("\r\n", "\n").split("\n")
-            edits = {e.number: old_lines[e.number - 1].replace(e.text, new, 1) for e, new in changes}
+            edits = {
+                e.number: old_lines[e.number - 1].replace(e.text, new, 1) for e, new in changes
+            }
             steps.append(edit_lines(f"Change the pins in {path.name}", path, edits))
         else:
             where = path.name if lines[0].number else "the command"

@@ -1,12 +1,12 @@
 """Name the user's own file that Python imports in place of a module. It is never moved."""
 
 from cudafix.core.model.plan import Extent, Manual, Plan
-from cudafix.core.search.failure import read_failure
 from cudafix.core.session.situation import Planned, Planner, Situation
+from cudafix.fixes.packages.failures import failure_of
 
 
 def plan(situation: Situation) -> Planned:
-    failure = read_failure(situation.finding, situation.logs, situation.snapshot, situation.cwd)
+    failure = failure_of(situation)
     if not (failure and (path := failure.hiding)):
         return ()
     rename = ("mv", "--no-clobber", str(path), str(path.with_name(f"my_{path.name}")))

@@ -92,7 +92,10 @@ def _plan_of(situation: Situation, wheels: list[Wheel]) -> Plan:
     named = ", ".join(map(str, wheels))
     steps = repinning_steps(situation, {wheel.name: f"=={wheel.version}" for wheel in wheels})
     if variant or not steps or any(isinstance(step, Manual) for step in steps):
-        steps = (*tool.setup, Manual("Install these, and put the same pins in your requirements", argv))
+        steps = (
+            *tool.setup,
+            Manual("Install these, and put the same pins in your requirements", argv),
+        )
     return Plan(
         "matching-set",
         f"Ask for {named} instead",

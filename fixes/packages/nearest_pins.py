@@ -34,13 +34,20 @@ def _search(
     trial: TrialEnvironment,
     tell: Callable[[Searching], None],
 ) -> Sequence[Plan] | Decline:
-    from cudafix.core.search.forecast import sources_for
+    from cudafix.core.search.forecast import as_seen_by
+    from cudafix.core.search.index import index_for
     from cudafix.core.search.pins import PinSearch
+    from cudafix.core.search.resolver import Resolver
 
     snapshot, lines = situation.snapshot, lines_asked(situation)
     progress = Progress(_TITLE, situation.search_budget, trial, tell)
-    resolver, index = sources_for(snapshot, install, trial.environ, situation.cwd, situation.cache, trial)
-    asked = [e for e in requirements_in(lines) if not e.url and applies(e.marker, known(snapshot.target))]
+    snapshot, environ = as_seen_by(install, snapshot, trial.environ, situation.cwd)
+    folder = situation.cwd / install.folder
+    resolver = Resolver(snapshot, environ, folder, situation.cache, trial)
+    index = index_for(snapshot, environ, folder)
+    asked = [
+        e for e in requirements_in(lines) if not e.url and applies(e.marker, known(snapshot.target))
+    ]
     limits = tuple(sorted({f"--constraints={line.path}" for line in lines if line.is_constraint}))
     options = (*limits, *install.flags.intersection(["--no-deps"]))
     blamed = situation.finding.details.get("package", "")
@@ -59,7 +66,9 @@ def _search(
         pins = {name: f"=={version}" for name, version in each.pins.items()}
         title = f"Ask for {', '.join(map(''.join, pins.items()))} instead"
         why = f"{search.conflict[:400].partition(' hint: ')[0]} These are the nearest that resolve."
-        plans.append(Plan("nearest-pins", title, repinning_steps(situation, pins), Extent.WHEEL, why))
+        plans.append(
+            Plan("nearest-pins", title, repinning_steps(situation, pins), Extent.WHEEL, why)
+        )
     return plans
 
 

@@ -11,10 +11,10 @@ from cudafix.core.model.experiment import Experiment, Searching, TrialEnvironmen
 from cudafix.core.model.fact import Absent, known
 from cudafix.core.model.plan import Decline
 from cudafix.core.packages.requirements import objections_to
-from cudafix.core.search.failure import read_failure
 from cudafix.core.search.needs import Kind, Need
 from cudafix.core.search.progress import Progress
 from cudafix.core.session.situation import Offered, Planned, Planner, Situation
+from cudafix.fixes.packages.failures import failure_of
 from cudafix.fixes.packages.implied import stated_version, with_implied_facts
 from cudafix.fixes.packages.pin_torch import plans_for
 
@@ -34,7 +34,7 @@ def plan(situation: Situation) -> Offered:
             return plans_for(situation, Needs(str(each.specifier)), each.need)
     if torch and torch.version >= data.torch_releases()[-1].version:
         return ()
-    failure = read_failure(finding, situation.logs, snapshot, situation.cwd)
+    failure = failure_of(situation)
     need = failure.need if failure else None
     if torch and need and need.provider == "torch" and need.kind not in (Kind.ABI, Kind.UNNAMED):
         return [

@@ -4,9 +4,9 @@ from functools import cache
 
 from cudafix.core.data.files import Row, load
 from cudafix.core.model.plan import Extent, Plan
-from cudafix.core.search.failure import read_failure
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.core.system.edits import edit_file, exact_text
+from cudafix.fixes.packages.failures import failure_of
 
 
 class Patch(Row, frozen=True):
@@ -24,7 +24,7 @@ def patches() -> list[Patch]:
 
 def plan(situation: Situation) -> Planned:
     snapshot = situation.snapshot
-    failure = read_failure(situation.finding, situation.logs, snapshot, situation.cwd)
+    failure = failure_of(situation)
     if not (failure and failure.need):
         return ()
     failing = [(failure.modules.path_of(f), f.source) for f in failure.need.traceback.frames]

@@ -9,9 +9,10 @@ from cudafix.core.installers.request import PackageRequest
 from cudafix.core.installers.steps import install_steps
 from cudafix.core.model.experiment import Experiment, Searching, TrialEnvironment
 from cudafix.core.model.plan import Decline, Extent, Plan
-from cudafix.core.search.failure import Failure, read_failure
+from cudafix.core.search.failure import Failure
 from cudafix.core.search.progress import Progress
 from cudafix.core.session.situation import Offered, Planner, Situation
+from cudafix.fixes.packages.failures import failure_of
 
 if TYPE_CHECKING:
     from cudafix.core.search.search import Answer
@@ -27,7 +28,7 @@ def plan(situation: Situation) -> Offered:
     finding = situation.finding
     if finding.is_sure and finding.cause not in _CAUSES:
         return ()
-    failure = read_failure(finding, situation.logs, situation.snapshot, situation.cwd)
+    failure = failure_of(situation)
     if failure is None or not failure.is_searchable:
         return ()
     return [Experiment("search-releases", _TITLE, partial(_search, situation, failure))]

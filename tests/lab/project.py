@@ -66,6 +66,8 @@ class Project:
             unpack(wheel, self.environment)
             record = self.environment.site_packages / f"{wheel.name.split('-py3')[0]}.dist-info"
             (record / "INSTALLER").write_text("uv\n")
+            with (record / "RECORD").open("a") as rows:
+                print(f"{record.name}/INSTALLER,,", file=rows)
         return wheel
 
     def install(self, *arguments, **settings):
@@ -102,7 +104,10 @@ class Project:
             return self._page(place)
         if not place.is_file():
             return 404, {}, b""
-        body, part = place.read_bytes(), re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", ""))
+        body, part = (
+            place.read_bytes(),
+            re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", "")),
+        )
         if not (part and self.has_ranges):
             return 200, {"Accept-Ranges": "bytes"} if self.has_ranges else {}, body
         start, end = int(part[1]), min(int(part[2]), len(body) - 1)

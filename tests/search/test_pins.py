@@ -36,6 +36,8 @@ def test_a_release_with_no_wheel_for_this_python_gives_way_to_the_next(project):
 
 
 def test_pins_on_the_command_line_are_shown(project):
-    _, report = project.cudafix("--dry-run", "--", "uv", "pip", "install", "models==3.0", "tokens==0.3")
+    _, report = project.cudafix(
+        "--dry-run", "--", "uv", "pip", "install", "models==3.0", "tokens==0.3"
+    )
     fixes = {fix["title"]: fix["risk"] for fix in report["findings"][0]["fixes"]}
     assert fixes["Ask for tokens==0.4 instead"] == "manual"

@@ -55,7 +55,11 @@ def test_the_users_command_runs_once_before_and_once_after(project):
         ({"hubbub/__init__.py": "", "hubbub/io.py": ""}, "", "import hubbub.io"),
         ("SIZE = 1", "", "import hubbub\ndef draw(): hubbub.SIZE"),
         ("def f(a=1): pass", "def f(): pass", "import hubbub\ndef draw(): hubbub.f(a=2)"),
-        ("class Hub:\n  size = 1", "class Hub: pass", "import hubbub\ndef draw(): hubbub.Hub().size"),
+        (
+            "class Hub:\n  size = 1",
+            "class Hub: pass",
+            "import hubbub\ndef draw(): hubbub.Hub().size",
+        ),
         ("def f(): return 1, 2", "def f(): return 1, 2, 3", "import hubbub\na, b = hubbub.f()"),
         ("def f(): return 1", "def f(): return []", "import hubbub\ndef draw(): hubbub.f() + 1"),
     ],
@@ -95,7 +99,8 @@ def test_a_provider_that_is_too_old_goes_forward(project):
 
 
 @pytest.mark.parametrize(
-    "message", ["hubbub>=1.0,<1.2 is required, but found hubbub==1.4", "Painter needs Hubbub 1.1 or less"]
+    "message",
+    ["hubbub>=1.0,<1.2 is required, but found hubbub==1.4", "Painter needs Hubbub 1.1 or less"],
 )
 def test_a_range_in_the_message_is_followed(project, message):
     use = f"import hubbub\nif not hasattr(hubbub, 'fetch'): raise ImportError({message!r})"
@@ -148,7 +153,10 @@ def test_the_one_old_package_moves_before_numpy(project):
 def test_torch_is_held_while_its_user_catches_up(project):
     for version in ("2.3.0", "2.10.0"):
         old = version == "2.3.0"
-        files = {"torch/__init__.py": "quantize = 1" * old, "torch/version.py": f"__version__ = {version!r}"}
+        files = {
+            "torch/__init__.py": "quantize = 1" * old,
+            "torch/version.py": f"__version__ = {version!r}",
+        }
         project.publish(f"torch {version}", files, installed=not old, date=f"202{5 - old}-01-01")
     project.install("shrink 0.3", "from torch import quantize", "torch")
     project.publish("shrink 0.9", "import torch", "torch")
@@ -193,7 +201,9 @@ def test_the_users_own_mistake_changes_nothing(project):
 
 
 def test_a_lost_file_is_put_back(project):
-    project.install("painter 1.0", {"painter/__init__.py": "import painter.brush", "painter/brush.py": "a=1"})
+    project.install(
+        "painter 1.0", {"painter/__init__.py": "import painter.brush", "painter/brush.py": "a=1"}
+    )
     (project.environment.site_packages / "painter/brush.py").unlink()
     status, report = project.run("import painter", "--yes")
     assert (status, titles(report["attempts"])) == (0, ["Reinstall painter 1.0"])
@@ -213,14 +223,19 @@ def test_a_file_that_hides_a_module_is_named_and_stays(project):
     project.install("painter 1.0", "import colorsys\ncolorsys.hls_to_rgb")
     project.write("colorsys.py", "")
     status, report = project.run("import painter", "--yes", "--unsafe")
-    assert (status, report["findings"][0]["fixes"][0]["title"]) == (1, "Rename your own colorsys.py")
+    assert (status, report["findings"][0]["fixes"][0]["title"]) == (
+        1,
+        "Rename your own colorsys.py",
+    )
     assert (project.folder / "colorsys.py").exists() and not project.index.requests
 
 
 def test_a_known_patch_is_unsafe_and_can_be_undone(project):
     line = "from torchvision.transforms.functional_tensor import rgb_to_grayscale\n"
     project.install("basicsr 1.4.2", {"basicsr/data/degradations.py": line})
-    project.install("torchvision 0.20.0", {"torchvision/transforms/functional.py": "rgb_to_grayscale = 1"})
+    project.install(
+        "torchvision 0.20.0", {"torchvision/transforms/functional.py": "rgb_to_grayscale = 1"}
+    )
     program, file = "import basicsr.data.degradations", "basicsr/data/degradations.py"
     assert project.run(program, "--yes")[0] == 1
     assert project.run(program, "--yes", "--unsafe")[0] == 0
