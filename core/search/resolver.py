@@ -7,20 +7,25 @@ environment that does not exist yet, and it sees conda's, editable and system pa
 import re
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 from uv import find_uv_bin
 
-from cudafix.core.installers.settings import uv_options
+from cudafix.core.installers.arguments import options
+from cudafix.core.installers.settings import uv_options, with_index_options
 from cudafix.core.installers.tool import python_of, uses_uv
+from cudafix.core.model.command import InstallCommand, Tool
 from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.experiment import TrialEnvironment, TrialResult
+from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Argv
-from cudafix.core.model.snapshot import Package, Snapshot
+from cudafix.core.model.snapshot import Manager, Package, Snapshot
 from cudafix.core.packages.requirements import admits, newly_unmet, requirements_of
 from cudafix.core.search.index import Unreachable
+from cudafix.core.search.stack_damage import lines_of
 from cudafix.core.system.process import capture
 from cudafix.core.system.redact import redact
 
@@ -147,6 +152,22 @@ class Resolver:
         if self._trial:
             return self._trial.run(argv, variables=environ, cwd=self._cwd, timeout=_SECONDS)
         return capture(argv, environ, _SECONDS, self._cwd)
+
+
+def as_seen_by(
+    install: InstallCommand, snapshot: Snapshot, environ: Mapping[str, str], cwd: Path
+) -> tuple[Snapshot, dict[str, str]]:
+    """A command's own tool and options decide which indexes count, whoever usually installs."""
+    target, manager = (
+        known(snapshot.target),
+        Manager.UV if install.tool is Tool.UV_PIP else Manager.PIP,
+    )
+    assert target, "only an environment that is at hand has indexes"
+    target = replace(target, manager=manager, has_pip=True)
+    snapshot = replace(snapshot, target=target, tools={"uv": Path("uv")})
+    in_files = ((line.option, line.text) for line in lines_of(install, cwd))
+    given = [*options(install.arguments), *in_files]
+    return snapshot, with_index_options(snapshot, {**environ, **install.variables}, cwd, given)
 
 
 def _pins(snapshot: Snapshot, names: Iterable[str]) -> list[str]:

@@ -11,8 +11,8 @@ from cudafix.core import data
 from cudafix.core.frameworks.bound_wheels import BOUND, matching_wheel
 from cudafix.core.frameworks.companions import matching_wheels
 from cudafix.core.frameworks.platform import platform_of
+from cudafix.core.frameworks.solution import Wheel
 from cudafix.core.frameworks.solver import Needs, solve, why_unsolvable
-from cudafix.core.frameworks.wheel import Wheel
 from cudafix.core.installers.tool import tool_for
 from cudafix.core.model.fact import Absent
 from cudafix.core.model.plan import Decline, Extent, Manual, Plan

@@ -34,10 +34,9 @@ def _search(
     trial: TrialEnvironment,
     tell: Callable[[Searching], None],
 ) -> Sequence[Plan] | Decline:
-    from cudafix.core.search.forecast import as_seen_by
     from cudafix.core.search.index import index_for
     from cudafix.core.search.pins import PinSearch
-    from cudafix.core.search.resolver import Resolver
+    from cudafix.core.search.resolver import Resolver, as_seen_by
 
     snapshot, lines = situation.snapshot, lines_asked(situation)
     progress = Progress(_TITLE, situation.search_budget, trial, tell)

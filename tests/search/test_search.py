@@ -206,7 +206,7 @@ def test_a_lost_file_is_put_back(project):
     )
     (project.environment.site_packages / "painter/brush.py").unlink()
     status, report = project.run("import painter", "--yes")
-    assert (status, titles(report["attempts"])) == (0, ["Reinstall painter 1.0"])
+    assert (status, titles(report["applied"])) == (0, ["Reinstall painter 1.0"])
 
 
 def test_an_install_that_was_killed_is_made_again(project):
@@ -216,7 +216,7 @@ def test_an_install_that_was_killed_is_made_again(project):
     for name in ("painter", "painter-1.0.dist-info"):
         (site / name).rename(site / f"~{name[1:]}")
     status, report = project.run("from painter import brush", "--yes")
-    assert (status, titles(report["attempts"])) == (0, ["Reinstall painter 1.0"])
+    assert (status, titles(report["applied"])) == (0, ["Reinstall painter 1.0"])
 
 
 def test_a_file_that_hides_a_module_is_named_and_stays(project):
