@@ -121,13 +121,16 @@ class PinSearch:
             try:
                 return self._resolver.resolve(wanted, options=options)
             except Unresolvable as error:
-                names = set(error.without_wheels) - self._sources - {self._failed_build}
+                names = set(error.without_wheels) - self._sources
                 if not (plain := set(filter(self._is_plain_source, names))):
                     return str(error)
                 self._sources |= plain
 
     def _is_plain_source(self, name: str) -> bool:
-        return not any(release.is_compiled for release in self._index.releases(name))
+        """One that failed to build counts too, unless its project has gone over to wheels."""
+        published = self._index.releases(name)
+        has_wheels = name == self._failed_build and any(each.wheel for each in published[-1:])
+        return not has_wheels and not any(each.is_compiled for each in published)
 
 
 def _reference(requirement: Requirement) -> Version | None:

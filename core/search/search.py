@@ -30,6 +30,7 @@ _MOST_FAULTS = 8  # in a row
 _SPARE_SECONDS = 20  # until then, a nearer release and a second answer are worth a trial
 # Added to the rank of a state's candidates.
 _LATER, _OTHER, _WORSE = -0.5, 1.5, 2.5
+_PUT_OFF = 1.25
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class _State:
     story: tuple[str, ...] = ()
     handicap: float = 0
     resolved: set[Candidate] = field(default_factory=set)
+    put_off: set[Candidate] = field(default_factory=set)
     without_effect: set[Candidate] = field(default_factory=set)
 
 
@@ -115,7 +117,7 @@ class _Search:
                 rank, _, state, groups, group = heapq.heappop(self._queue)
                 if group:
                     self._push(rank, state, groups, ())
-                    self._try_group(state, group)
+                    self._try_group(rank, state, group)
                     continue
                 self._progress.needing(state.need.describe(state.snapshot))
                 self._progress.doing("Reading other releases")
@@ -142,7 +144,7 @@ class _Search:
     ) -> None:
         heapq.heappush(self._queue, (rank, next(self._order), state, groups, group))
 
-    def _try_group(self, state: _State, group: Sequence[Candidate]) -> None:
+    def _try_group(self, rank: float, state: _State, group: Sequence[Candidate]) -> None:
         resolved = []
         for candidate in dict.fromkeys(each for each in group if each not in state.resolved):
             state.resolved.add(candidate)
@@ -155,6 +157,11 @@ class _Search:
         for candidate, change in resolved:
             if self._answers and not (told and self._has_spare_time()):
                 return
+            if candidate not in state.put_off and self._is_upheaval(change):
+                state.put_off.add(candidate)
+                state.resolved.remove(candidate)
+                self._push(rank + _PUT_OFF, state, iter(()), [candidate])
+                continue
             is_new = frozenset(change.pins) not in self._outcomes
             outcome = self._outcome(change, state)
             finding = told if candidate.finding.startswith(",") else candidate.finding
@@ -166,6 +173,11 @@ class _Search:
                 self._shrink(state, candidate)
             elif is_new and not self._answers and self._go_on(state, change, outcome, story):
                 return
+
+    def _is_upheaval(self, change: Change) -> bool:
+        """It drags other packages along, so a guess that moves less is worth a trial first."""
+        dragged = (change.moves.keys() - change.bounds.keys()) & self._snapshot.packages.keys()
+        return bool(dragged) and size_of(change.moves, self._snapshot) > 4
 
     def _resolve(self, bounds: Mapping[str, str], shown: str = "") -> Change | None:
         self._progress.doing(f"Resolving {shown}".strip())

@@ -15,6 +15,7 @@ import shlex
 import shutil
 import statistics
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -72,9 +73,7 @@ def draws(seed):
 
 class Project:
     def __init__(self, draw, work):
-        self.draw, self.folder = draw, work / draw.name
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self.folder.mkdir(parents=True)
+        self.draw, self.folder = draw, Path(tempfile.mkdtemp(prefix=f"{draw.name}-", dir=work))
         self.has_torch = draw.package in TABLE["with_torch"]
         self.environment = clone("cuda13" if self.has_torch else "bare", self.folder / "venv")
         self.variables = gpu_variables() | {
@@ -90,7 +89,7 @@ class Project:
         return self.environment.new_shell(line, cwd=self.folder, variables=self.variables)
 
     def first_run(self):
-        """Most draws work, and compiling is most of their cost, so each thread keeps its bytecode."""
+        """Compiling is most of the cost of a draw that works, so threads keep their bytecode."""
         own = self.folder.with_name(threading.current_thread().name)
         own.unlink(missing_ok=True)
         own.symlink_to(self.folder)

@@ -7,7 +7,8 @@ import re
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from collections import defaultdict
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from lab.environments import UV, Environment
@@ -27,7 +28,7 @@ class Project:
             "PATH": f"{self.environment.prefix}/bin:{UV.parent}:{os.defpath}",
             "UV_NO_CONFIG": "1",
         }
-        self._dates = {}
+        self._dates = defaultdict(lambda: "2024-01-01T00:00:00Z")
         create = (UV, "venv", "--quiet", "--python", sys.executable, self.environment.prefix)
         subprocess.run(create, check=True, env=self.variables)
 
@@ -41,7 +42,8 @@ class Project:
                 for name, value in {**headers, "Content-Length": len(body)}.items():
                     self.send_header(name, str(value))
                 self.end_headers()
-                self.wfile.write(body if self.command == "GET" else b"")
+                with suppress(ConnectionError):
+                    self.wfile.write(body if self.command == "GET" else b"")
 
             do_HEAD = do_GET
 
@@ -119,7 +121,7 @@ class Project:
             links = "".join(f'<a href="{name}">{name}</a>' for name in names)
             return 200, {"Content-Type": "text/html"}, links.encode()
         files = [
-            {"filename": name, "url": name, "hashes": {}, "upload-time": self._dates.get(name)}
+            {"filename": name, "url": name, "hashes": {}, "upload-time": self._dates[name]}
             for name in names
         ]
         page = json.dumps({"meta": {"api-version": "1.1"}, "name": folder.name, "files": files})

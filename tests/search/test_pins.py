@@ -31,7 +31,8 @@ def test_a_release_with_no_wheel_for_this_python_gives_way_to_the_next(project):
     project.publish("kernels 2.0")
     project.write("base.txt", "kernels==1.0\nmodels==3.0\ntokens==0.3\n")
     project.write("requirements.txt", "-r base.txt\n")
-    assert project.cudafix("--yes", "--unsafe", *INSTALL)[0] == 0
+    status, report = project.cudafix("--yes", "--unsafe", *INSTALL)
+    assert status == 0, str(report["findings"])
     assert (project.folder / "base.txt").read_text() == "kernels==1.1\nmodels==3.0\ntokens==0.4\n"
 
 
