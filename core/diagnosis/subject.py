@@ -33,7 +33,7 @@ _FRAMEWORK = re.compile(
       | (?P<cupy> \bcupy ) | (?P<numba> \bnumba\b ) | (?P<paddle> \bpaddle )
       | (?P<tensorrt> tensorrt(?!.llm) | \[TRT\] )
       | (?P<llama_cpp> llama.cpp | \bggml | \bollama )
-      | (?P<torch> torch | \bc10\b | \bATen\b | \bTHC
+      | (?P<torch> torch | \bc10\b | \bATen\b | \bTHC | DataLoader\ worker
                   | RuntimeError:\ (?:CUDA\ error|CUDA\ out|cuDNN|No\ CUDA\ GPUs) )""",
     re.VERBOSE | re.IGNORECASE,
 )
