@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from cudafix.core.model.plan import (
     Argv,
@@ -53,11 +52,3 @@ def _command(argv: Argv, variables: Mapping[str, str], cwd: Path | None = None) 
 
 def _join(*words: str | Path) -> str:
     return shlex.join(map(str, words))
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("as_script", "as_dockerfile"):
-        raise AttributeError(name)
-    from cudafix.core.changes import export
-
-    return getattr(export, name)
