@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from lab.machines import machine, situation
 
+from cudafix.core.diagnosis.checks.chain import stack_chain
 from cudafix.core.frameworks.fit import framework_violations
 from cudafix.core.frameworks.solver import violations
 from cudafix.core.machine.assumed import snapshot_from_log
-from cudafix.core.machine.chain import stack_chain
 from cudafix.core.model.finding import Evidence, Finding, LoggedStack
 from cudafix.core.model.plan import Install, Prepare
 from cudafix.fixes.packages import bound_wheel, companion, framework_build, jax_parts, pin_torch

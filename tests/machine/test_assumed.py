@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from lab.machines import machine
 from packaging.version import Version
 
+from cudafix.core.diagnosis.checks.chain import stack_chain
 from cudafix.core.machine.assumed import assume_hardware, snapshot_from_log
-from cudafix.core.machine.chain import stack_chain
 from cudafix.core.model.errors import BadInput
 from cudafix.core.model.fact import Unknown
 from cudafix.core.model.finding import Finding, LoggedStack
