@@ -9,7 +9,12 @@ from cudafix.core import data
 from cudafix.core.data.frameworks import CudaBuild
 from cudafix.core.frameworks.framework import Framework
 from cudafix.core.frameworks.platform import Platform, gpu_label, platform_of
-from cudafix.core.frameworks.registry import SAFEST_CUDA, framework_of, other_frameworks
+from cudafix.core.frameworks.registry import (
+    SAFEST_CUDA,
+    framework_of,
+    installed_frameworks,
+    other_frameworks,
+)
 from cudafix.core.frameworks.solution import Violation
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Detail
@@ -66,9 +71,11 @@ def is_meant_for_gpu(snapshot: Snapshot, framework: Framework, build: FrameworkB
     askers = requirements_on(snapshot, build.package)
     if all(framework_of(asker) is framework for asker in askers):
         return True
-    return build.package not in framework.table.cpu_packages and not cuda_in_use(
-        snapshot, framework
+    another_has_the_gpu = any(
+        other is not framework and each.device == "cuda" and not other.table.also_for_cpu
+        for other, each in installed_frameworks(snapshot)
     )
+    return build.package not in framework.table.cpu_packages and not another_has_the_gpu
 
 
 def has_other_vendor(snapshot: Snapshot) -> bool:

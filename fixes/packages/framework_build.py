@@ -97,9 +97,10 @@ def _for_the_libraries_here(
         if is_served or (offer.extra and there == [offer.cuda] != [build.cuda]):
             yield offer, f"{why}, and the libraries that are here serve another build"
     for offer in offers if lacking else ():
-        # Beside another CUDA, the extra would overwrite that one's cuDNN and NCCL.
+        # The extra would overwrite another CUDA's cuDNN and NCCL, or move those that torch pins.
+        is_free = not snapshot.torch_cuda and there in ([], [offer.cuda])
         brings_them = offer.extra and set(lacking) <= set(offer.libraries)
-        if brings_them and not there and not _has_wheels_for(snapshot, lacking, offer.cuda):
+        if brings_them and is_free and not _has_wheels_for(snapshot, lacking, offer.cuda):
             yield offer, f"{why}, which its extra installs as wheels"
 
 

@@ -58,10 +58,10 @@ def _keep(situation: Situation, overlap: Overlap, kept: Package, removed: list[s
         else f"Reinstall {reinstall} over {' and '.join(staying)}",
         checked(install_steps(situation, request), *checks),
         Extent.WHEEL,
-        f"{' and '.join(overlap.names)} install the same files, such as {overlap.file}. "
+        f"They install the same files, such as {overlap.file}. "
         "The one installed last wins, and removing either takes the files of both.",
         tuple(
-            f"{name} stays, as {', '.join(requirements_on(situation.snapshot, name))} requires it. "
+            f"{name} stays for {', '.join(requirements_on(situation.snapshot, name))}. "
             "Upgrading it would bring the fault back"
             for name in staying
         ),

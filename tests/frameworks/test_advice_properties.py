@@ -28,8 +28,8 @@ INSTALLS = [
 ]
 # A log that shows one of these has named the framework.
 ONLY_WITH = {
-    "torch": "torch-too-.*|.*torch-(mismatch|incompatible)|extension-.*|triton-.*|bnb-.*|companion-.*"
-    "|mkl-mismatch|build-isolation|jit-cache-stale|arch-list-invalid",
+    "torch": "torch-too-.*|.*torch-(mismatch|incompatible)|extension-.*|triton-.*|bnb-.*"
+    "|companion-.*|mkl-mismatch|build-isolation|jit-cache-stale|arch-list-invalid",
     "tensorrt": "engine-version-mismatch",
 }
 CUDA_WHEEL = re.compile(

@@ -26,10 +26,10 @@ def package_faults(survey: LibrarySurvey) -> Iterator[Finding]:
     for overlap in harmful_overlaps(snapshot):
         overlapping.update(overlap.names)
         kept, *others = best_first(snapshot, overlap)
-        named = " and ".join(f"{each.name} {each.version}" for each in (kept, *others))
+        named = ", ".join(f"{each.name} {each.version}" for each in others)
         yield make_finding(
             "packages-overlap",
-            f"{named} install the same files",
+            f"{named} and {kept.name} {kept.version} install the same files",
             {"package": kept.name, "path": overlap.file},
             next_action=f"Uninstall {' and '.join(each.name for each in others)}, then "
             f"reinstall {kept.name} with --force-reinstall --no-deps.",
