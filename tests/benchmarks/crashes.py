@@ -85,6 +85,7 @@ class Stops:
             else:
                 assert self.bench.fingerprint() != self.before
                 self.undo()
+                assert self.bench.fingerprint() == self.before
         return self.counts
 
     def holder(self):
@@ -141,7 +142,7 @@ def command_line_stops(folder, chance, wanted):
     argv = [CUDAFIX, "--yes", "--", bench.environment.python, "-c", "import torchvision"]
 
     def undo():
-        done = cudafix("undo", "--yes", cwd=folder)
+        done = cudafix("undo", "--yes", "--python", bench.prefix)
         assert done.returncode == 0, done.stdout + done.stderr
 
     def replacing():

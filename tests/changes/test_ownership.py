@@ -218,6 +218,8 @@ def test_undo_stays_in_the_active_or_named_environment(upgraded, monkeypatch):
     assert f"`cudafix undo {upgraded.run_id}`" in done.stdout
     with pytest.raises(UndoRefused, match="and not"):
         undo(upgraded.run_id, other.prefix)
+    elsewhere = cudafix("undo", cwd=other.prefix, variables={"VIRTUAL_ENV": ""})
+    assert elsewhere.returncode == 1 and upgraded.run_id in elsewhere.stderr
     assert upgraded.fingerprint() == changed
     assert cudafix("undo", upgraded.run_id, cwd=upgraded.folder).returncode == 0
     assert upgraded.fingerprint() == upgraded.before

@@ -13,7 +13,7 @@ from cudafix.core.changes import history as runs
 from cudafix.core.changes.history import RunRecord, RunState
 from cudafix.core.changes.saved_variables import saved_edits
 from cudafix.core.machine.target import find_target
-from cudafix.core.model.errors import BadInput, ExitStatus, NothingToUndo
+from cudafix.core.model.errors import BadInput, ExitStatus, NothingToUndo, UndoRefused
 from cudafix.core.model.fact import known
 from cudafix.core.model.units import human_size
 from cudafix.core.session import transcripts
@@ -102,14 +102,19 @@ def _chosen_run(options: Namespace) -> tuple[RunRecord, Path | None]:
         last = others[0]
         where = "" if last.prefix.exists() else ", which is gone. If it was moved here"
         message += f". Run {last.id} changed {last.prefix}{where}: `cudafix undo {last.id}`"
-    raise NothingToUndo(message)
+    # With no environment chosen, a script most likely meant that run, and must hear of it.
+    raise (UndoRefused if others and not _is_chosen(options) else NothingToUndo)(message)
 
 
 def _started_here(options: Namespace, records: Sequence[RunRecord]) -> Sequence[RunRecord]:
     """With no environment active or named, these runs' commands have named one."""
-    if options.python or any(map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))):
-        return ()
-    return [each for each in records if each.cwd == Path.cwd() and each.prefix.exists()]
+    here = Path.cwd()
+    near = (each for each in records if each.cwd == here or each.prefix.parent == here)
+    return () if _is_chosen(options) else [each for each in near if each.prefix.exists()]
+
+
+def _is_chosen(options: Namespace) -> bool:
+    return any((options.python, *map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))))
 
 
 def _is_undoable(record: RunRecord) -> bool:
