@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -34,17 +34,18 @@ _WITHDRAWN = re.compile(r"deprecat|removed|no longer|renamed|instead", re.IGNORE
 @dataclass(frozen=True)
 class Candidate:
     bounds: tuple[tuple[str, str], ...]  # each package with what follows its name: <=0.25.2
-    finding: str = ""  # it goes on from the need's description
+    note: str = ""  # it goes on from the need's description
     is_nearest: bool = False  # no nearer release is worth trying
+    history: str = ""  # the same as a note, but it explains every candidate of the group
 
     def __str__(self) -> str:
         return ", ".join(name + bound for name, bound in self.bounds)
 
 
-def moving(release: Release, installed: Version, finding: str = "") -> Candidate:
+def moving(release: Release, installed: Version) -> Candidate:
     """On the way back the resolver may go further, where other packages rule this release out."""
     bound = f"{'<=' if release.version < installed else '=='}{release.version.public}"
-    return Candidate(((release.name, bound),), finding, bool(finding))
+    return Candidate(((release.name, bound),))
 
 
 Group = tuple[int, Sequence[Candidate]]  # with its rank; within one, the smallest change is first
@@ -54,7 +55,6 @@ Group = tuple[int, Sequence[Candidate]]  # with its rank; within one, the smalle
 class Candidates:
     need: Need
     snapshot: Snapshot
-    modules: Modules
     index: Index
     held: Collection[str]
     cwd: Path
@@ -177,12 +177,12 @@ class Candidates:
             listed = project_requirements(self.cwd).values()
             found = [e for e in listed if e.name not in snapshot.packages and self._has_it(e.name)]
         for each in found[:3]:
-            finding = f". The name {each.name} is from {each.by}"
+            note = f". The name {each.name} is from {each.by}"
             # A framework has a build for each CUDA, under a name or an extra of its own.
             build = self._cuda and not each.bounds and install_line(each.name, self._cuda)
             asked = Requirement(build or each.name + each.bounds)
             bound = str(asked).removeprefix(asked.name)
-            yield Candidate(((asked.name, bound),), finding, is_nearest=True)
+            yield Candidate(((asked.name, bound),), note, is_nearest=True)
             if each.bounds:
                 return  # the project's own choice comes before a smaller one
 
@@ -213,8 +213,9 @@ class Candidates:
             if (found := releases.first_where(steps, provides)) is not None:
                 lacking = steps[found - 1].version if found else self._version(need.provider)
                 changed = _series(steps[found].version if newer else lacking)
-                finding = f", which {need.provider} {'added' if newer else 'removed'} in {changed}"
-                yield moving(steps[found], self._version(need.provider), finding)
+                history = f", which {need.provider} {'added' if newer else 'removed'} in {changed}"
+                nearest = moving(steps[found], self._version(need.provider))
+                yield replace(nearest, is_nearest=True, history=history)
                 return
 
     def _importer_without_name(self) -> Iterator[Candidate]:
@@ -222,7 +223,7 @@ class Candidates:
         if need.kind is Kind.UNNAMED or not self._movable([need.importer]):
             return
         name, frame = need.callers[0]
-        path, version = self.modules.path_of(frame), self._version(name)
+        path, version = Modules(self.snapshot).path_of(frame), self._version(name)
         installed = self.index.release(name, version)
         lines = installed and installed.wheel and releases.source_lines(self.index, installed, path)
         if not (use := _line_with(need.word, lines or [], frame)):
@@ -235,7 +236,7 @@ class Candidates:
 
         steps = self._steps(name, newer=not self._is_ahead_of_provider(name))
         if (found := releases.first_where(steps, is_free)) is not None:
-            yield moving(steps[found], version, f", which {name} {steps[found].version} does not")
+            yield replace(moving(steps[found], version), is_nearest=True)
 
     def _is_ahead_of_provider(self, name: str) -> bool:
         own, providers = self._date(name), self._date(self.need.provider)

@@ -120,6 +120,6 @@ class Changer:
             return ""
         for rival in rivals:
             shared = files.intersection(row.name for row in recorded_files(rival.metadata_folder))
-            if 2 * len(shared) > len(files):
+            if 2 * len(shared) > len(files) or any(".so" in each for each in shared):
                 return rival.name
         return ""

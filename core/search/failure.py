@@ -15,12 +15,14 @@ from cudafix.core.model.outcome import LogFile
 from cudafix.core.model.plan import Argv
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.packages.requirements import admits, unmet
+from cudafix.core.search import user_code
 from cudafix.core.search.modules import Modules, held_in, main_modules
 from cudafix.core.search.needs import Kind, Need, declared_need, find_need
-from cudafix.core.search.tracebacks import last_traceback
+from cudafix.core.search.tracebacks import Frame, last_traceback
 from cudafix.core.search.vouching import project_requirements, vouched_for
 from cudafix.core.system.reading import read_bytes
 
+_CRASH = re.compile(r"signal (6|7|11)\b|status 13[459]\b|Segmentation fault|core dumped|Fatal Py")
 _TAIL_BYTES = 1 << 20
 _MODULE = re.compile(r"(?:module|from|named) '(\w+)")
 _OF_THE_MACHINE = re.compile(
@@ -34,7 +36,8 @@ class Failure:
     modules: Modules
     cwd: Path
     need: Need | None = None  # None for a fault that was found with no traceback
-    suspects: tuple[str, ...] = ()  # then, the modules that should fail to import
+    imports: tuple[str, ...] = ()  # then, statements of which one should fail
+    is_crash: bool = False  # and should do so by killing Python
 
     @cached_property
     def hiding(self) -> Path | None:
@@ -56,7 +59,7 @@ class Failure:
     def is_searchable(self) -> bool:
         """An error in the user's own code, or of files or the network, is no package's."""
         if self.need is None:
-            return bool(self.suspects)
+            return bool(self.imports)
         need, held = self.need, held_in(self.snapshot)
         if self.hiding or held.issuperset([need.provider, *dict(need.callers)]):
             return False
@@ -84,13 +87,22 @@ def read_failure(
         if traceback := last_traceback(tail.decode(errors="replace")):
             need = find_need(traceback, snapshot, modules, _known_range(finding, snapshot))
             return Failure(snapshot, modules, cwd, need)
+    if _CRASH.search(" ".join((finding.title, *(each.text for each in finding.evidence)))):
+        return Failure(snapshot, modules, cwd, imports=_imports_of(modules, cwd), is_crash=True)
     declared = (finding.details.get("importer"), finding.details.get("package"))
     for each in () if finding.evidence else unmet(snapshot):
         if (each.asker, each.name) == declared:
             return Failure(snapshot, modules, cwd, declared_need(each))
     blamed = snapshot.packages.get(finding.details.get("package", ""))
     suspects = main_modules(blamed) if blamed and finding.is_sure else ()
-    return Failure(snapshot, modules, cwd, suspects=tuple(suspects))
+    return Failure(snapshot, modules, cwd, imports=tuple(f"import {each}" for each in suspects))
+
+
+def _imports_of(modules: Modules, cwd: Path) -> tuple[str, ...]:
+    """A crash leaves no traceback, so only the command tells which program it was."""
+    script = next((word for word in modules.command if word.endswith(".py")), "<string>")
+    program = user_code.parse(modules.source_of(Frame(script, 0)))
+    return tuple(user_code.imports([program], [(cwd / script).parent, cwd]))
 
 
 def _known_range(finding: Finding, snapshot: Snapshot) -> list[Requirement]:

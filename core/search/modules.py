@@ -25,7 +25,7 @@ class Modules:
     """An editable package counts as the user's own code."""
 
     def __init__(self, snapshot: Snapshot, command: Argv = (), cwd: Path = Path()) -> None:
-        self._command, self._cwd = command, cwd
+        self.command, self._cwd = command, cwd
         self._packages = [each for each in snapshot.packages.values() if not each.editable]
         self._by_top: dict[str, list[Package]] = {}
         target = known(snapshot.target)
@@ -62,7 +62,7 @@ class Modules:
         """Of a frame of the user's: a file, or what follows -c."""
         if frame.file != "<string>":
             return read_bytes(self._cwd / frame.file)
-        given = (code for option, code in pairwise(self._command) if option == "-c")
+        given = (code for option, code in pairwise(self.command) if option == "-c")
         return os.fsencode(next(given, ""))
 
     def imported_by(self, frame: Frame) -> list[str]:

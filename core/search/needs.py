@@ -40,6 +40,7 @@ class Need:
     # The other packages on the way to the error, innermost first, each with its last frame.
     callers: tuple[tuple[str, Frame], ...] = ()
     is_users: bool = False  # the user's own code asks for it, and not the first of `callers`
+    at_import: bool = False  # a package was being imported
     ranges: tuple[Requirement, ...] = ()  # that the message states, and that are not met
     mentioned: tuple[str, ...] = ()  # installed packages that the message names
 
@@ -51,10 +52,6 @@ class Need:
     def word(self) -> str:
         """What stands for the need in source code."""
         return self.name or self.module.rpartition(".")[2]
-
-    @property
-    def at_import(self) -> bool:
-        return any(frame.scope == "<module>" for _, frame in self.callers)
 
     @property
     def is_vague(self) -> bool:
@@ -130,6 +127,7 @@ def find_need(
         need,
         callers=tuple(callers.items()),
         is_users=is_users,
+        at_import=any(f.scope == "<module>" and modules.owner_of(f) for f in traceback.frames),
         ranges=ranges,
         mentioned=tuple(dict.fromkeys(filter(None, mentioned))),
     )

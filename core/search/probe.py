@@ -15,12 +15,11 @@ from itertools import islice
 from pathlib import Path
 
 from cudafix.core.model.experiment import TrialEnvironment
-from cudafix.core.model.plan import Argv
 from cudafix.core.search import user_code
 from cudafix.core.search.failure import Failure
 from cudafix.core.search.modules import Modules, module_at
 from cudafix.core.search.needs import Kind, Need
-from cudafix.core.search.tracebacks import Frame, Traceback, bare_error, last_traceback
+from cudafix.core.search.tracebacks import Frame, Traceback, bare_error, crash_in, last_traceback
 from cudafix.core.system.reading import read_text
 
 _PROGRAM = Path(__file__).with_name("probe_program.py")
@@ -53,6 +52,7 @@ class Probe:
     path: str = ""  # the first entry of sys.path, as the user's program has it
     calls: int = 0  # how many of the last steps are the user's own calls, which run sealed
     stands_for: Traceback | None = None  # what a failure of the last step means
+    passing: frozenset[int] = frozenset()  # the steps that passed before any change
     seconds: float = _LONGEST_CALL  # calls that go on for longer have got past the failure
 
     def run(
@@ -66,29 +66,40 @@ class Probe:
         """The modules in `neighbours` are imported too, if the probe gets `beyond` that step."""
         failures = self._failures(trial, cwd, timeout, neighbours, beyond)
         broken = {key: each for key, each in failures.items() if isinstance(key, str)}
+        for module in (key for key, each in broken.items() if each.is_crash):
+            # It took the rest of the probe with it.
+            others = [each for each in neighbours if each != module]
+            rest = self.run(trial, cwd, timeout, others, beyond)
+            return replace(rest, broken={module: broken[module], **rest.broken})
         step = next((key for key in failures if isinstance(key, int)), None)
-        if step is None or (step >= self._first_call and _is_stopped_by_us(failures[step])):
+        is_last = step == len(self.steps) - 1
+        if step is None or (is_last and self.calls and _is_stopped_by_us(failures[step])):
             return Outcome(len(self.steps), None, broken)
-        is_look = self.stands_for and step == len(self.steps) - 1
+        is_look = self.stands_for and is_last
         return Outcome(step, self.stands_for if is_look else failures[step], broken)
 
     def calibrated(
-        self, trial: TrialEnvironment, cwd: Path, timeout: float, expected: Traceback | None
+        self,
+        trial: TrialEnvironment,
+        cwd: Path,
+        timeout: float,
+        is_expected: Callable[[Traceback], bool],
     ) -> tuple["Probe", Outcome] | None:
-        """Without the steps that fail only in a probe. None if none fails as `expected`."""
+        """Without the steps that fail only in a probe. None if none fails as expected."""
         start = time.monotonic()
         failures = self._failures(trial, cwd, timeout, keep_going=True)
         for step, failure in failures.items():
             assert isinstance(step, int)
             if self.stands_for and step == len(self.steps) - 1:
                 failure = self.stands_for
-            if expected is None or failure.signature == expected.signature:
+            if is_expected(failure):
                 earlier = [n for n in range(step) if n not in failures]
                 kept = [*earlier, step, *range(step + 1, self._first_call)]
                 probe = replace(
                     self,
                     steps=tuple(self.steps[number] for number in kept),
                     calls=sum(number >= self._first_call for number in kept),
+                    passing=frozenset(at for at, n in enumerate(kept) if n not in failures),
                     seconds=min(_LONGEST_CALL, 5 + 2 * (time.monotonic() - start)),
                 )
                 return probe, Outcome(len(earlier), failure)
@@ -128,28 +139,32 @@ class Probe:
         if done.status != 0 or not records or "started" in records[-1]:
             how = "gave no answer" if done.status is None else f"died with status {done.status}"
             key = records[-1].get("started", 0) if records else 0
-            failures[key] = last_traceback(done.stderr) or bare_error("Crash", f"Python {how}")
+            failures[key] = crash_in(done.stderr, f"Python {how}")
         return failures
 
 
 def reproduce(
-    failure: Failure, command: Argv, trial: TrialEnvironment, seconds_left: Callable[[], float]
+    failure: Failure, trial: TrialEnvironment, seconds_left: Callable[[], float]
 ) -> tuple[Probe, Outcome] | None:
     need, cwd = failure.need, failure.cwd
     if need and need.kind is Kind.DECLARED:
         return Probe((), str(cwd)), Outcome(0, need.traceback)  # the neighbours are the test
-    imports = Probe(tuple(f"import {module}" for module in failure.suspects), str(cwd))
-    probes = _probes_for(need, failure.modules, command, cwd) if need else [imports]
-    expected = need.traceback if need else None
-    found = (probe.calibrated(trial, cwd, seconds_left(), expected) for probe in probes)
+
+    def is_expected(found: Traceback) -> bool:
+        if need:
+            return found.signature == need.traceback.signature
+        return found.is_crash or not failure.is_crash
+
+    probes = _probes_for(need, failure.modules, cwd) if need else [Probe(failure.imports, str(cwd))]
+    found = (probe.calibrated(trial, cwd, seconds_left(), is_expected) for probe in probes)
     return next(filter(None, found), None)
 
 
-def _probes_for(need: Need, modules: Modules, command: Argv, cwd: Path) -> Iterator[Probe]:
+def _probes_for(need: Need, modules: Modules, cwd: Path) -> Iterator[Probe]:
     frames = need.traceback.frames
     own = [(f, user_code.parse(modules.source_of(f))) for f in frames if _is_program(f, modules)]
     own = [(frame, program) for frame, program in own if program.body]
-    is_script = own and own[0][0].file != "<string>" and "-m" not in command
+    is_script = own and own[0][0].file != "<string>" and "-m" not in modules.command
     path = (cwd / own[0][0].file).parent if is_script else cwd
     programs = [program for _, program in own]
 

@@ -9,8 +9,10 @@ so that a crash leaves the step that it came in.
 from __future__ import annotations
 
 import ctypes
+import faulthandler
 import json
 import os
+import signal
 import struct
 import sys
 import threading
@@ -19,6 +21,7 @@ from typing import Any
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _NO_NEW_PRIVILEGES = 444, 445, 446, 38
 _WRITE_FILE = 1 << 1
+_LONGEST_IMPORT = 120  # seconds
 _NETWORK_EVENTS = ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname")
 
 
@@ -72,7 +75,7 @@ def main(orders: dict[str, Any], results: int) -> None:
         return next(iter(list(failed)) if orders["keep_going"] else failed, None)
 
     def cut_short() -> None:
-        tell(cut_short=True)
+        tell(ended=None)
         os._exit(0)
 
     sys.path[0], sys.argv = orders["path"], ["-c"]
@@ -80,8 +83,11 @@ def main(orders: dict[str, Any], results: int) -> None:
     steps = list(enumerate(orders["steps"]))
     failed = run(steps[: orders["sealed_from"]])
     if failed is None or failed > orders["beyond"]:
+        os.chdir(orders["folder"])  # an import may write where it is
         for module in orders["neighbours"]:
+            signal.alarm(_LONGEST_IMPORT)
             passes(module, f"import {module}", {})
+            signal.alarm(0)
     calls = steps[orders["sealed_from"] :]
     if calls and (failed is None or orders["keep_going"]) and seal(orders["folder"]):
         os.chdir(orders["folder"])
@@ -90,6 +96,7 @@ def main(orders: dict[str, Any], results: int) -> None:
 
 
 if __name__ == "__main__":
+    faulthandler.enable(all_threads=False)
     with open(sys.argv[1]) as file:
         given = json.load(file)
     main(given, os.open(sys.argv[2], os.O_WRONLY | os.O_CREAT | os.O_TRUNC))

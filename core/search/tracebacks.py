@@ -48,6 +48,10 @@ class Traceback:
         return tuple(frame for error in reversed(self.errors) for frame in error.frames)
 
     @property
+    def is_crash(self) -> bool:
+        return self.errors[0].kind == "Crash"
+
+    @property
     def signature(self) -> str:
         """Equal for one error under two releases: paths and numbers are left out."""
         return re.sub(r"\(?/\S+|0x[\da-f]+|\d+(\.\w+)*|\. Did you mean.*", "", str(self.errors[0]))
@@ -80,6 +84,14 @@ def last_traceback(output: str) -> Traceback | None:
 def bare_error(kind: str, message: str) -> Traceback:
     """For a failure that has no frames."""
     return Traceback((Error(kind, message.strip().rpartition("\n")[2], ()),))
+
+
+def crash_in(output: str, how: str) -> Traceback:
+    """For a Python that died, with the frames that faulthandler printed, if any."""
+    stack = output.rpartition("(most recent call first):")[2]
+    rows = re.findall(r'File "([^"]+)", line (\d+) in (\S+)', stack)
+    frames = tuple(Frame(file, int(line), scope) for file, line, scope in reversed(rows))
+    return Traceback((Error("Crash", how, frames),))
 
 
 def _frame(line: str, following: list[str]) -> Frame | None:

@@ -43,7 +43,7 @@ def _search(
     from cudafix.core.search.search import search
 
     progress = Progress(_TITLE, situation.search_budget, trial, tell)
-    answers = search(failure, situation.command, situation.cache, trial, progress)
+    answers = search(failure, situation.cache, trial, progress)
     progress.end()
     if isinstance(answers, Decline):
         return answers

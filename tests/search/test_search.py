@@ -80,6 +80,27 @@ def test_a_call_that_needs_the_whole_program_is_judged_by_its_signature(project)
     assert titles(project.offers(program)) == ["Install hubbub 1.2"]
 
 
+def test_a_crash_on_import_is_searched_too(project):
+    use = "import hubbub, os\nhasattr(hubbub, 'fetch') or os.kill(os.getpid(), 11)"
+    hub_and_painter(project, use=use)
+    assert titles(project.offers("import painter")) == ["Install hubbub 1.2"]
+
+
+def test_a_change_of_many_packages_is_cut_down_to_the_one_that_matters(project):
+    names = ["ink", "oil", "wax", "clay"]
+    for name in names:
+        project.publish(f"{name} 1.0", "size = 1", date="2023-01-01")
+        project.install(f"{name} 2.0", f"size = {1 + (name == 'wax')}", date="2025-01-01")
+    use = f"assert sum(__import__(name).size for name in {names}) == 4"
+    project.install("painter 1.0", use, *names, date="2023-06-01")
+    assert titles(project.offers("import painter")) == ["Install wax 1.0"]
+
+
+def test_a_later_import_that_worked_is_not_given_up_for_an_earlier_one(project):
+    hub_and_painter(project)
+    assert not project.offers("import painter\nfrom hubbub import download")
+
+
 def test_a_probe_cannot_write_the_users_files(project):
     use = "import hubbub\ndef save(path):\n    hubbub.fetch()\n    open(path, 'w').write('new')\n"
     hub_and_painter(project, use=use)
