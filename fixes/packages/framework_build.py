@@ -20,11 +20,10 @@ from cudafix.core.model.plan import Decline
 from cudafix.core.model.snapshot import FrameworkBuild, Snapshot
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.fixes.packages.implied import stated_version, with_implied_facts
-from cudafix.fixes.packages.switch_build import sharing_files, switch_build
+from cudafix.fixes.packages.switch_build import CANNOT_RUN, sharing_files, switch_build
 
 # The offers that would mend a fault, each with the reason.
 _Choice = Callable[[Situation, Framework, FrameworkBuild | None], Iterator[tuple[CudaBuild, str]]]
-_CANNOT_RUN = ("driver-too-old", "gpu-arch-unsupported")
 
 
 def plan(situation: Situation) -> Planned:
@@ -53,7 +52,7 @@ def _suspects(situation: Situation) -> list[Framework]:
         framework
         for framework, build in other_frameworks(situation.snapshot)
         if cause == "cuda-library-shadowed"
-        or (framework.name == "vllm" and cause in _CANNOT_RUN)  # torch cannot move without it
+        or (framework.name == "vllm" and cause in CANNOT_RUN)  # torch cannot move without it
         or (cause == "cuda-library-missing" and not blamed and library in build.libraries)
     ]
 

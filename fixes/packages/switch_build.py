@@ -7,6 +7,7 @@ from cudafix.core.data.frameworks import CudaBuild
 from cudafix.core.frameworks.fit import cuda_in_use
 from cudafix.core.frameworks.framework import Framework, requirement_for
 from cudafix.core.frameworks.platform import platform_of
+from cudafix.core.frameworks.registry import install_line
 from cudafix.core.installers.request import PackageRequest
 from cudafix.core.installers.steps import install_steps
 from cudafix.core.installers.tool import tool_for
@@ -18,6 +19,8 @@ from cudafix.fixes.libraries.cuda_libraries import library_steps
 from cudafix.fixes.packages.wheels import checked
 from cudafix.fixes.quick_checks import framework_checks
 
+CANNOT_RUN = ("driver-too-old", "gpu-arch-unsupported")
+
 
 def switch_build(
     situation: Situation,
@@ -27,8 +30,9 @@ def switch_build(
     why: str,
 ) -> Plan:
     snapshot, with_torch = situation.snapshot, _with_its_torch(situation.snapshot, offer)
-    add = with_torch or (requirement_for(offer, build),)
-    remove = _other_builds(snapshot, framework, offer)
+    line = requirement_for(offer, build) if build else install_line(framework.name, offer.cuda)
+    add = with_torch or (line,)
+    remove = _other_builds(situation, framework, offer)
     # Removing a distribution takes along the files that it shared with one that stays.
     foreign, overwritten = _clashing_wheels(snapshot, framework, offer, remove, bool(with_torch))
     overlaps = (
@@ -80,13 +84,18 @@ def _by_hand(situation: Situation, request: PackageRequest) -> tuple[Step, ...]:
     return (remove, install) if request.remove else (install,)
 
 
-def _other_builds(snapshot: Snapshot, framework: Framework, offer: CudaBuild) -> list[str]:
+def _other_builds(situation: Situation, framework: Framework, offer: CudaBuild) -> list[str]:
     table = framework.table
     others = (name for each in table.builds for name in (each.package, *each.parts))
     names = dict.fromkeys((*table.cpu_packages, *table.selectors, *others))
     kept = (offer.package, *offer.parts)
-    # A log lists few of the packages, and removing one that is absent does no harm.
-    present = snapshot.packages if snapshot.probed else (*snapshot.packages, *table.cpu_packages)
+    present = set(situation.snapshot.packages)
+    if not situation.snapshot.probed:  # a log lists few packages, and its fault implies these
+        newer = (each for each in table.builds if each.cuda > offer.cuda)
+        if situation.finding.cause == "torch-cpu-only":
+            present.update(table.cpu_packages)
+        elif situation.finding.cause in CANNOT_RUN:
+            present.update(name for each in newer for name in (each.package, *each.parts))
     return [name for name in names if name in present and name not in kept]
 
 

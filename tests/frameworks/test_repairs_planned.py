@@ -169,6 +169,13 @@ def test_the_fewest_parts_of_jax_move(packages, first):
     assert moves(plans[0]) == (first, [])
 
 
+def test_a_log_that_lists_no_packages_implies_the_build_to_remove():
+    logged = snapshot_from_log(LoggedStack(driver="535.104.05"))
+    (plan,) = framework_build.plan(situation("driver-too-old", logged, package="cupy"))
+    assert plan.title.startswith("Install cupy-cuda12x,")
+    assert "Remove cupy-cuda13x" in [step.title for step in plan.steps]
+
+
 def test_a_log_alone_gets_the_frameworks_own_line():
     asked = situation("torch-cpu-only", snapshot_from_log(LoggedStack(torch="2.5.1+cpu")))
     line = Evidence(1, "Specified provider 'CUDAExecutionProvider' is not in available providers")
