@@ -138,8 +138,8 @@ def tour(terminal, take):
         step("Enter", "Run step 1")
         step("a", "enter continue", "failed")
     step(":", "enter run it")
-    terminal.type("python sample.py\n")
-    step("", "t what was tried")
+    terminal.type("python sample.py")
+    step("Enter", "t what was tried")
     step("t", "Candidates", "search")
 
 

@@ -175,6 +175,8 @@ class MainScreen(Display):
 
         if line := event.value.strip() or failed_command():
             run_typed(self, line)
+            if not self.state.notices:  # one that was refused stays, to be corrected
+                event.input.clear()
         else:
             await self.run_action("see_cause")
 
