@@ -81,7 +81,7 @@ async def test_a_search_has_its_own_view_and_can_be_cancelled_and_seen_again(tmp
         loop.emit(searching(ended=True), events.Reported(report), events.ChooseNext())
         await user.see("Root cause", "t what was tried")
         await user.press("t")
-        await user.see("does not fit: it needs torch<2.4")
+        await user.see("does not fit: it needs torch<2.4", "Result", "▶ Pin torch")
         await user.press("escape")
         await user.see("Root cause")
 

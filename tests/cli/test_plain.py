@@ -7,6 +7,7 @@ from app.scripted import PIN, UPGRADE, failure, searching
 
 from cudafix.core.model import events
 from cudafix.core.model.experiment import CandidateStatus
+from cudafix.core.model.finding import Evidence
 from cudafix.core.model.outcome import Attempt, FixStatus, Problem, StepResult, StepStatus, Verdict
 from cudafix.core.model.plan import ChangeCommand
 from cudafix.tui.output.console import Console
@@ -59,6 +60,11 @@ def test_after_an_install_that_broke_the_stack_the_hint_is_undo_and_a_better_ins
     problem = Problem(report.problems[0].finding, (fix,))
     text = printed(replace(report, problems=(problem,), run_id="7"))
     assert "`cudafix undo 7` reverses the install, and then `pip install x torch==2.14.1`" in text
+
+
+def test_a_notebook_s_evidence_is_given_by_cell(tmp_path):
+    report = failure(tmp_path, lines=["x"], evidence=(Evidence(57, "OSError", cell=3),))
+    assert ", cell 3\n  cell 3 > OSError" in printed(report)
 
 
 def test_relayed_output_loses_escapes_and_secrets_and_keeps_the_rest():

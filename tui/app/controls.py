@@ -66,7 +66,8 @@ class MainScreen(Display):
 
     def action_review(self) -> None:
         if self.state.problem and self.state.fix:
-            self.change(work=Work(self.state.problem.finding.cause, self.state.fix), notices=())
+            work = Work(self.state.problem.finding.cause, self.state.fix)
+            self.change(work=work, notices=(), search_open=False)
 
     def action_apply(self, how_much: str) -> None:
         every_step, work = how_much != "one step", self.state.work

@@ -105,7 +105,7 @@ def _has_no_fix(state: State) -> bool:
 # fmt: off
 KEYS = (
     Key("enter", "review", "review fix", "Review the fix. This never applies anything",
-        lambda s: _on_cause(s) and s.fix and not s.busy),
+        lambda s: s.view in ("cause", "search") and s.fix and not s.busy),
     Key("enter", "carry_on", "continue", "Go on from this result",
         lambda s: _on_result(s) and s.problems and not s.busy),
     Key("enter", "see_cause", "see the fix", "See what is wrong, and its fix",

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.widget import Widget
 
 from cudafix.core.model.experiment import CandidateStatus, Searching
+from cudafix.core.model.plan import Risk
 from cudafix.tui.app.drawing import phrases
 from cudafix.tui.app.drawing.pane import TextPane, View
 from cudafix.tui.app.drawing.rows import Row
@@ -22,6 +23,7 @@ from cudafix.tui.app.drawing.text import (
     strong,
     text,
 )
+from cudafix.tui.app.fix.steps import risk_label
 from cudafix.tui.app.state import State
 from cudafix.tui.output.steps import CANDIDATE_WORDS, NOTHING_CHANGES, duration, round_duration
 
@@ -44,8 +46,9 @@ class SearchView(View):
     def compose(self) -> ComposeResult:
         self._summary = TextPane("Search", _ABOUT, id="summary")
         self._tried = TextPane("Candidates", _ABOUT, id="tried")
+        self._result = TextPane("Result", _ABOUT)
         self._count = 0
-        yield from (self._summary, self._tried)
+        yield from (self._summary, self._tried, self._result)
 
     def draw(self, state: State) -> None:
         search, now = state.search, time()
@@ -59,6 +62,8 @@ class SearchView(View):
         tally = joined((f"{tried} tried", MUTED), (working, GOOD))
         self._tried.head("Candidates", tally)
         self._tried.show(_candidate_rows(state, search, now))
+        self._result.display = search.ended and state.idle
+        self._result.show(_result_rows(state, found=bool(works)))
         if self._count != len(search.candidates):
             self._count = len(search.candidates)
             self._tried.scroll_end(animate=False)
@@ -78,6 +83,14 @@ def _summary_rows(search: Searching) -> Iterator[Row]:
     if search.need:
         yield Row(search.need, max_lines=3)
     yield Row((NOTHING_CHANGES, MUTED))
+
+
+def _result_rows(state: State, found: bool) -> Iterator[Row]:
+    if found and state.fix and state.fix.risk is not Risk.MANUAL:
+        yield Row((state.fix.plan.title, STRONG), ("▶ ", INFO), risk_label(state.fix))
+        yield Row(state.fix.plan.why, "  ")
+    elif state.problem:
+        yield from (Row(reason, ("- ", MUTED)) for reason in state.problem.declined)
 
 
 def _candidate_rows(state: State, search: Searching, now: float) -> Iterator[Row]:

@@ -57,7 +57,13 @@ def _finding(problem: Problem, report: Report) -> dict[str, Any]:
         "title": finding.title,
         "resolved": finding.resolved,
         "evidence": [
-            {"line": e.line, "text": e.text, "role": e.role.value, "log": names.get(e.log)}
+            {
+                "line": e.line,
+                "text": e.text,
+                "role": e.role.value,
+                "log": names.get(e.log),
+                "cell": e.cell,
+            }
             for e in finding.evidence
         ],
         "fixes": [fix_record(fix) for fix in problem.fixes],

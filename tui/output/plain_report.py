@@ -93,18 +93,19 @@ def print_finding(console: Console, finding: Finding, report: Report, brief: boo
 
 def _print_evidence(console: Console, finding: Finding, report: Report, most: int) -> None:
     shown = finding.evidence[:most]
-    width = max((len(str(evidence.line)) for evidence in shown), default=0)
+    places = [f"cell {each.cell}" if each.cell else str(each.line) for each in shown]
+    width = max(map(len, places), default=0)
     log = None
-    for evidence in shown:
+    for evidence, place in zip(shown, places, strict=True):
         if evidence.log != log and evidence.log < len(report.logs):
             log, file = evidence.log, report.logs[evidence.log]
             name = file.path if report.last_replay else file.name
-            console.line(f"{name}:{evidence.line}", "  --> ")
+            console.line(f"{name}, {place}" if evidence.cell else f"{name}:{place}", "  --> ")
         root = evidence.role is Role.ROOT
         text = evidence.text.strip()
         if not root and len(text) > _LONGEST_EVIDENCE:
             text = text[:_LONGEST_EVIDENCE] + "..."
-        label = f"  {evidence.line:>{width}} {_MARKS[evidence.role]} "
+        label = f"  {place:>{width}} {_MARKS[evidence.role]} "
         console.line(text, label, "bold red" if root else "dim")
 
 

@@ -201,7 +201,9 @@ class LogPane(Pane):
         if mark := painter.marks.get(painter.current):
             doubted = mark.role is Role.ROOT and mark in self._source.in_doubt
             role = f"{GLYPHS[mark.role]} {'likeliest line' if doubted else ROLE_NAMES[mark.role]}"
-            return [(role, TONES[mark.role]), (f"{marks.index(mark) + 1} of {len(marks)}", MUTED)]
+            cell = f"cell {mark.cell}" if mark.cell else ""
+            place = f"{marks.index(mark) + 1} of {len(marks)}"
+            return [(role, TONES[mark.role]), cell, (place, MUTED)]
         count = counted(len(self.lines.index), "line") if self.lines.index else ""
         return [("live" if self._source.live else "", INFO), (count, MUTED)]
 
