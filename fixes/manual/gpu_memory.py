@@ -120,7 +120,7 @@ def _use_less(situation: Situation, figures: Figures) -> Plan:
         "use-less-gpu-memory",
         "Use less GPU memory",
         None if figures.total else Manual("See that no other process holds it", ("nvidia-smi",)),
-        Manual("Halve the batch size, or shorten the inputs"),
+        Manual("Halve the batch size, or use smaller inputs: shorter texts, a lower resolution"),
         *(in_torch if framework_at_fault(situation) == "torch" else ()),
         Manual("If it fails while loading the model, quantize it or split it over GPUs"),
         why=f"Its own tensors took {human_size(allocated)} of {human_size(figures.total)}."

@@ -22,6 +22,9 @@ def _change_port(situation: Situation) -> Plan:
         "Use another port, or end what holds this one",
         Manual(f"See what listens on {f'port {port}' if port else 'it'}", ("ss", "-ltnp")),
         _on_another_port(situation, other),
+        Manual("If several launchers make up one job, give each its own --node_rank")
+        if may_name_torch(situation) and not situation.command
+        else None,
         Manual(
             "In a job script, give each job its own",
             text="export MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000))",

@@ -162,9 +162,9 @@ def _compiler(situation: Situation) -> Plan:
             why="The toolkit's include/crt/host_config.h names the versions that it accepts.",
         )
     cuda = (known(toolkit.version) if toolkit else None) or snapshot.torch_cuda
-    ceilings = {release.gcc_max for release in data.cuda_releases()}
     stated = number(situation, "needed") if cause == "host-compiler-too-new" else None
-    major = choose_gcc(snapshot, cuda) if cuda else stated if stated in ceilings else None
+    is_plausible = stated and 4 < stated <= data.cuda_releases()[-1].gcc_max
+    major = choose_gcc(snapshot, cuda) if cuda else stated if is_plausible else None
     if cause == "host-compiler-missing":
         steps = distribution.install(
             host, "gcc and g++", distribution.packages_holding("g++") or {}

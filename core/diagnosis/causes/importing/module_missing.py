@@ -1,5 +1,6 @@
 """A module that cannot be imported: is its package missing, or only of another release?"""
 
+import re
 import sys
 
 from cudafix.core.data.distributions import distribution_of, is_well_known
@@ -10,6 +11,8 @@ from cudafix.core.diagnosis.reading import Reading, Setting
 # Folders that several distributions share, so that a part of one can be missing by itself.
 _NAMESPACES = ("google", "ruamel", "nvidia", "pyannote", "megatron", "orbax", "jax_plugins")
 _BUILD_TOOLS = ("ninja", "cmake", "setuptools", "wheel", "pip", "cython", "triton")
+# Such a line quotes the install that failed, and asks for none.
+_FAILED_COMMAND = re.compile("did not complete successfully|returned (?:a )?non-zero")
 _AS_NAMED_IN_MESSAGES = {"pytorch": "torch", "sentencepiece": "sentencepiece"}
 
 
@@ -38,6 +41,6 @@ def requested_package(reading: Reading, setting: Setting) -> Reading:
     name = reading.fields["module"].lower()
     name = _AS_NAMED_IN_MESSAGES.get(name, name)
     package = name if is_well_known(name) else distribution_of(name)
-    if not package or package in _BUILD_TOOLS:
+    if not package or package in _BUILD_TOOLS or _FAILED_COMMAND.search(setting.match.line):
         return reading.instead("unrecognized")
     return reading.with_fields(package=package, module=name, reason="requested")
