@@ -14,7 +14,7 @@ from cudafix.core.search.probe import Outcome, Probe
 from cudafix.core.search.progress import Progress
 from cudafix.core.search.resolver import Unresolvable
 
-_SPARE_SECONDS = 20  # until then, a nearer release and a second answer are worth a trial
+SPARE_SECONDS = 20  # until then, a nearer release and a second answer are worth a trial
 
 
 class Effect(Enum):
@@ -53,10 +53,10 @@ class Attempts:
         self._outcomes: dict[frozenset[str], Outcome | None] = {}
         self._imported_before: dict[str, bool] = {}
 
-    @property
-    def has_spare_time(self) -> bool:
+    def has_time(self, seconds: float = SPARE_SECONDS) -> bool:
+        """Whether one more trial would end within that long of the search's start."""
         slowest = max(each.seconds for each in self._progress.state.candidates)
-        return self._progress.spent + slowest < _SPARE_SECONDS
+        return self._progress.spent + slowest < seconds
 
     def resolve(self, bounds: Mapping[str, str], shown: str = "") -> Change | None:
         """One that does not fit is listed among the candidates if it has a name to be `shown`."""

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
+from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -78,8 +79,7 @@ class Candidates:
         yield 0, [*self._stated(), *self._missing()]
         if need.kind is Kind.PACKAGE:
             yield 0, list(self._importer_without_name())
-        is_typo = need.is_users and "Did you mean" in str(need.traceback)
-        if not is_typo and (need.importer or need.kind is not Kind.PACKAGE):
+        if not need.is_typo and (need.importer or need.kind is not Kind.PACKAGE):
             yield from self._guesses(importers)
 
     def _guesses(self, importers: list[str]) -> Iterator[Group]:
@@ -103,14 +103,15 @@ class Candidates:
         for name in dict.fromkeys([] if need.is_vague else [*importers, *suspects]):
             yield from ((4, [each]) for each in self._stepping(name, newer=True))
 
-    @property
+    @cached_property
     def _callers(self) -> list[str]:
-        """The innermost, and the one that the user's code called."""
-        names = [name for name, _ in self.need.callers]
-        is_callback = self.need.is_users and self.need.kind is not Kind.UNNAMED
-        return (
-            [] if is_callback else list(dict.fromkeys([*names[: _MOST_CALLERS - 1], *names[-1:]]))
-        )
+        """The innermost, and the one that the user's code called. The likely importer is first."""
+        need, names = self.need, [name for name, _ in self.need.callers]
+        names = list(dict.fromkeys([*names[: _MOST_CALLERS - 1], *names[-1:]]))
+        if need.provider or need.kind is not Kind.UNNAMED:
+            return [] if need.is_users else names
+        # Where nothing is named, it is the oldest that the others have left behind.
+        return sorted(names, key=lambda name: self._date(name) or datetime.now(timezone.utc))
 
     def _movable(self, names: Sequence[str]) -> list[str]:
         packages = self.snapshot.packages
@@ -140,12 +141,14 @@ class Candidates:
     def _suspects(self) -> list[str]:
         """For an error that names nothing. A framework's own errors are seldom its helpers'."""
         callers = [each for each in self._callers if each not in self.held]
-        inner = self._callers[:-1]
-        mentioned = [name for name in self.need.mentioned if name not in self._callers[-1:]]
+        outermost = [name for name, _ in self.need.callers[-1:]]
+        is_dated = any(map(self._date, self._callers))
+        spared = self._callers[:1] if is_dated else outermost
+        near = [name for name in (*self._callers, *self.need.mentioned) if name not in spared]
         sources = " ".join(frame.source for frame in self.need.traceback.frames[-2:])
         required = self._required_by(callers)
         used = [name for name in required if name.replace("-", "_") in sources]
-        return [*inner, *mentioned, *used, *required]
+        return [*near, *used, *required]
 
     def _stated(self) -> Iterator[Candidate]:
         """By the message, or by the metadata of a package on the way to the error."""

@@ -5,6 +5,7 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from enum import Enum
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -57,6 +58,14 @@ class Need:
     def is_vague(self) -> bool:
         """A call failed and nothing is named, so it may as well be the user's own mistake."""
         return self.kind is Kind.UNNAMED and not self.ranges and not self.at_import
+
+    @property
+    def is_typo(self) -> bool:
+        """Python also suggests int16 for in1d, which NumPy removed."""
+        meant = re.search(r"Did you mean:? '(\w+)'", str(self.traceback))
+        return bool(
+            self.is_users and meant and get_close_matches(self.name, [meant[1]], cutoff=0.8)
+        )
 
     def describe(self, snapshot: Snapshot) -> str:
         """A sentence without its end, since a search may learn more."""

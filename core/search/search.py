@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cudafix.core.model.experiment import TrialEnvironment
 from cudafix.core.model.plan import Decline
+from cudafix.core.search import releases
 from cudafix.core.search.attempts import Attempts, Effect, Standing
 from cudafix.core.search.candidates import Candidate, Candidates, Group, size_of
 from cudafix.core.search.changes import Change, Changer
@@ -61,7 +62,11 @@ def search(
         if need:
             progress.needing(need.describe(snapshot))
             progress.doing("Asking the package index")
-            index.prefetch({need.provider, need.importer} - {"", *held_in(snapshot)})
+            held = held_in(snapshot)
+            movable = {need.provider, *dict(need.callers)} - {"", *held}
+            index.prefetch(movable)
+            if need.provider in held and not any(releases.usable(index, each) for each in movable):
+                return []
         progress.doing("Reproducing the failure in a trial")
         reproduced = reproduce(failure, trial, progress.left)
         progress.left()
@@ -142,7 +147,7 @@ class _Search:
         for candidate, change in sorted(
             self._resolved(state, group), key=lambda e: self._size(e[1])
         ):
-            if self._answers and not (history and attempts.has_spare_time):
+            if self._answers and not (history and attempts.has_time()):
                 return
             if candidate not in state.put_off and self._is_upheaval(change):
                 state.put_off.add(candidate)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.search import releases
-from cudafix.core.search.attempts import Attempts, Effect, Standing
+from cudafix.core.search.attempts import SPARE_SECONDS, Attempts, Effect, Standing
 from cudafix.core.search.candidates import moving
 from cudafix.core.search.changes import Change
 from cudafix.core.search.index import Index
@@ -48,7 +48,9 @@ class Shrinker:
         steps = releases.steps_from(index, name, present, newer=working > present)
         between = [e for e in steps if min(present, working) < e.version < max(present, working)]
         low, high = 0, len(between)
-        while low < high and self._attempts.has_spare_time:
+        # A release that is older than need be takes things away, so that is worth more time.
+        patience = SPARE_SECONDS * (1 if working > present else 2)
+        while low < high and self._attempts.has_time(patience):
             middle = (low + high) // 2
             nearer = {**self._best.bounds, **dict(moving(between[middle], present).bounds)}
             low, high = (low, middle) if self._works(nearer) else (middle + 1, high)
