@@ -50,7 +50,9 @@ def cudafix(line: str) -> Page | None:
         # With nothing to explain, --yes would go on to change whatever the machine check finds.
         if options.yes and not (named or log):
             raise BadInput("no cell has failed; `%cudafix check --yes` fixes what a check finds")
-        record = run_for_json([f"--python={sys.executable}", *words], log, _show_progress)
+        searches = ["--dry-run"] if log and not options.yes else []  # a mere look does not
+        words = [f"--python={sys.executable}", *searches, *words]
+        record = run_for_json(words, log, _show_progress)
     except (CudafixError, ValueError) as error:
         print(f"cudafix: {error}", file=sys.stderr)
         return None

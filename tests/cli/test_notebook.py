@@ -53,7 +53,7 @@ def python_with_no_venv(folder, packages):
     return python, shutil.copytree(packages, site)
 
 
-@pytest.mark.parametrize("in_venv", [True, False])
+@pytest.mark.parametrize("in_venv", [pytest.param(True, marks=pytest.mark.real), False])
 def test_a_failed_cell_is_diagnosed_fixed_and_passes_after_a_restart(
     demo, in_venv, tmp_path_factory, monkeypatch
 ):

@@ -21,9 +21,12 @@ def report_blocks(record: Mapping[str, Any]) -> Iterator[Block]:
     if outcome := _OUTCOMES.get(record["verdict"]):
         yield Block("h3", outcome)
     tried = {fix["title"] for fix in record["applied"]}
+    unproven = {fix["cause"] for fix in record["applied"] if fix["status"] == "unverified"}
     for finding in record["findings"]:
         if finding["resolved"]:
             yield Block("p", f"Resolved: {finding['title']} [{finding['cause']}]")
+        elif finding["cause"] in unproven:
+            yield Block("p", f"Not yet proven to be gone: {finding['title']} [{finding['cause']}]")
         else:
             yield from _finding(finding, tried)
     for fix in record["applied"]:

@@ -13,13 +13,15 @@ _NAME_WIDTH = 11
 
 
 def print_stack(console: Console, snapshot: Snapshot, findings: Sequence[Finding]) -> None:
-    for link in stack_chain(snapshot, findings):
+    links = stack_chain(snapshot, findings)
+    width = max(_NAME_WIDTH, *(len(link.name) + 1 for link in links))
+    for link in links:
         text = link.value
         if link.broken:
             text += f"  <- needed: {link.expected}"
         elif link.detail and link.detail != link.value:
             text += f"  ({link.detail})"
-        label = f"{'x' if link.broken else ' '} {link.name:<{_NAME_WIDTH}}"
+        label = f"{'x' if link.broken else ' '} {link.name:<{width}}"
         console.prose(text, label, "bold red" if link.broken else "dim")
     console.line()
 

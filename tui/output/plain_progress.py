@@ -1,7 +1,9 @@
 """The loop's events as lines on standard error, with commands' output as it comes."""
 
+import codecs
 import shlex
 import time
+from pathlib import Path
 
 from cudafix.core.model.events import (
     ChangesResolved,
@@ -23,7 +25,6 @@ from cudafix.core.model.outcome import CommandResult, FixStatus, Report, StepRes
 from cudafix.core.model.plan import Fix
 from cudafix.core.model.units import human_size
 from cudafix.tui.output.console import Console
-from cudafix.tui.output.output_tail import OutputTail
 from cudafix.tui.output.plain_report import print_attempt, print_changes, print_finding, print_step
 from cudafix.tui.output.steps import (
     CANDIDATE_WORDS,
@@ -36,6 +37,37 @@ from cudafix.tui.output.steps import (
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 60
 _SECONDS_BETWEEN_COUNTS = 2
 _RUNS_AGAIN = "The command runs for real, side effects and all, and runs again after a fix."
+_BLOCK = 1 << 20
+_LONGEST_LINE = 1 << 16
+
+
+class OutputTail:
+    """Follows a file in whole lines, since half a secret or escape cannot be recognised."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.unfinished = ""  # a prompt, or a progress bar
+        self.behind = False
+
+    def lines(self) -> str:
+        """Those completed since the last call, each with its line feed."""
+        try:
+            with open(self._path, "rb") as file:
+                file.seek(self._offset)
+                block = file.read(_BLOCK)
+        except FileNotFoundError:
+            block = b""
+        self._offset += len(block)
+        self.behind = len(block) == _BLOCK
+        text = self.unfinished + self._decoder.decode(block)
+        whole, newline, self.unfinished = text.rpartition("\n")
+        if len(self.unfinished) > _LONGEST_LINE:
+            cut = max(text.rfind(" "), text.rfind("\r"), len(text) - 1000) + 1
+            self.unfinished = text[cut:]
+            return text[:cut] + "\n"
+        return whole + newline
 
 
 class PlainProgress:

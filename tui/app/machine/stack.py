@@ -34,15 +34,16 @@ class StackPane(TextPane):
 
 def chain_rows(links: Sequence[Link], *, spaced: bool) -> Iterator[Row]:
     width = min(_WIDEST_VALUE, max(len(link.value) for link in links))
+    names = max(_NAME_WIDTH, *(len(link.name) + 1 for link in links))
     for link in links:
-        below = text(("│" if link is not links[-1] else " ", MUTED), " " * (_NAME_WIDTH + 1))
+        below = text(("│" if link is not links[-1] else " ", MUTED), " " * (names + 1))
         detail = "" if link.detail == link.value else short_path(link.detail)
         if link.broken:
-            yield Row((link.value, strong(BAD)), (f"✗ {link.name:<{_NAME_WIDTH}}", strong(BAD)))
+            yield Row((link.value, strong(BAD)), (f"✗ {link.name:<{names}}", strong(BAD)))
             yield Row(text(("needs: ", MUTED), (link.expected, GOOD)), lead=below)
             continue
         glyph = ("○ ", MUTED) if link.value in _NO_VALUE else ("● ", GOOD)
-        lead = text(glyph, (f"{link.name:<{_NAME_WIDTH}}", STRONG))
+        lead = text(glyph, (f"{link.name:<{names}}", STRONG))
         if spaced:
             yield Row(link.value, lead)
             if detail or link is not links[-1]:
