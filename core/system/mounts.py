@@ -1,5 +1,6 @@
 """Whether hard links are possible, and cheap."""
 
+import math
 from pathlib import Path
 
 import psutil
@@ -12,10 +13,19 @@ def on_one_mount(one: Path, other: Path) -> bool:
     return one.stat().st_dev == other.stat().st_dev and _mount(one) == _mount(other)
 
 
-def links_are_cheap(folder: Path) -> bool:
-    """In a container, linking a file of the image copies it into the top layer for good."""
+def linkable_since(folder: Path) -> float:
+    """The time, in nanoseconds, before which a file is better copied than linked.
+
+    In a container, linking a file of the image copies it into the top layer for good. A file that
+    has changed since the container started is there already.
+    """
     _, filesystem = _mount(folder)
-    return "overlay" not in filesystem
+    if "overlay" not in filesystem:
+        return 0
+    try:
+        return psutil.Process(1).create_time() * 1e9
+    except psutil.Error:
+        return math.inf
 
 
 def _mount(path: Path) -> tuple[Path, str]:

@@ -1,5 +1,6 @@
 """Undo is exact whatever the installer did, and never destroys later work."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -281,7 +282,7 @@ def test_with_state_on_another_filesystem_files_are_linked_inside_the_environmen
 
 
 def test_where_links_are_dear_only_large_files_that_may_change_are_copied(bench, monkeypatch):
-    monkeypatch.setattr(mounts, "links_are_cheap", lambda folder: False)
+    monkeypatch.setattr(mounts, "linkable_since", lambda folder: math.inf)
     crashes.stage(bench)
     bench.has("bystander", "1", {"bystander.so": LARGE * 2})
     before = bench.fingerprint()

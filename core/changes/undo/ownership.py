@@ -197,7 +197,7 @@ class Ownership:
 
     def _is_doubtful(self, difference: Difference) -> bool:
         path, _, after, _ = difference
-        if is_shared_list(path):
+        if is_shared_list(path) or path.endswith(".lock"):  # only installers write these
             return self._is_later(difference)
         arriving = after and after.size <= self.claim.incoming.get(path, 0)
         return _may_be_work(difference) and not (arriving and not self.finished)

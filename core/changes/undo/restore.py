@@ -24,6 +24,8 @@ from cudafix.core.changes.undo.later_changes import LaterChanges, installed_sinc
 from cudafix.core.system import files, mounts
 from cudafix.core.system.folders import make_private
 
+_LARGEST_COPIED_ASIDE = 64 << 20  # the state folder may be on a small disk
+
 
 @dataclass
 class Restorer:
@@ -80,7 +82,8 @@ class Restorer:
         if not (entry := read_entry(source)):
             return
         log = self.log
-        far = not entry.is_small and not mounts.on_one_mount(Path(source).parent, log.folder)
+        is_large = entry.size > _LARGEST_COPIED_ASIDE
+        far = is_large and not mounts.on_one_mount(Path(source).parent, log.folder)
         folder = log.aside_folder(beside_environment=far)
         inside = path.removeprefix(f"{log.prefix}/").lstrip("/")
         place = files.unused_name(folder, inside)

@@ -71,16 +71,17 @@ class Saver:
     ) -> dict[str, Entry]:
         entries = forecast.scope.scan()
         present = {path: entry for path, entry in entries.items() if entry.is_file}
-        linking = mounts.links_are_cheap(backup.pool)
-        copied = {path for path, e in present.items() if _needs_copy(path, e, forecast, linking)}
-        if linking and forecast.claim.in_place:
-            large = [p for p in present.keys() - copied if not is_bytecode(p)]
+        since = mounts.linkable_since(backup.pool)
+        linkable = {path for path, entry in present.items() if entry.status_changed >= since}
+        copied = {p for p, e in present.items() if _needs_copy(p, e, forecast, p in linkable)}
+        if forecast.claim.in_place:
+            large = [path for path in linkable - copied if not is_bytecode(path)]
             unwatched = leases.take(sorted(large, key=lambda path: -present[path].size))
             # With no room to copy these, links have to do: undo then names what was overwritten.
             if files.has_space(backup.pool, 2 * _room_for(present[path] for path in unwatched)):
                 copied.update(unwatched)
         names = set(os.listdir(make_private(backup.pool)))
-        pooled = {path for path in present if backup.name(path) in names}
+        pooled = {path for path in present if names and backup.name(path) in names}
         waiting = [
             path
             for path, entry in present.items()
@@ -96,7 +97,7 @@ class Saver:
             entry, saved = present[path], f"{backup.pool}/{backup.name(path)}"
             if path in pooled:
                 os.unlink(saved)
-            if path not in copied and linking and _link(path, saved):
+            if path not in copied and path in linkable and _link(path, saved):
                 self._pooled[path] = entry, False
                 fresh += [saved] if entry.modified > lately else []
             elif path in copied or _needs_copy(path, entry, forecast, linking=False):
@@ -163,12 +164,14 @@ def _watching(backup: Backup, leases: Leases) -> Iterator[None]:
 
     def watch() -> None:
         looks = 0
-        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+        # A fix may be kept while the command trains on for days.
+        while not done.wait(_SECONDS_BETWEEN_LOOKS) and backup.change.stage is ChangeStage.OPEN:
             leases.serve(copy)
             if (looks := looks + 1) % _LOOKS_BETWEEN_BEATS == 0:
                 with contextlib.suppress(OSError):
                     os.utime(backup.heartbeat)
                     files.flush([backup.heartbeat])
+        leases.close()
 
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()
