@@ -52,7 +52,7 @@ def assess(plan: Plan, snapshot: Snapshot, cache: Path | None = None, cwd: Path 
     if broken := _newly_unmet(plan, snapshot):
         return Fix(plan, Risk.UNSAFE, broken)
     for step in plan.steps:
-        if reason := _why_unsafe(step, target, cache):
+        if reason := _why_unsafe(step, target, cache, cwd):
             return Fix(plan, Risk.UNSAFE, reason)
     if target and (name := _behind_the_lock(plan, target)):
         return Fix(plan, Risk.UNSAFE, f"your project locks {name}, and its next sync undoes this")
@@ -113,7 +113,7 @@ def _installs(plan: Plan) -> list[Install]:
     return [step for step in plan.steps if isinstance(step, Install)]
 
 
-def _why_unsafe(step: Step, target: Target | None, cache: Path) -> str:
+def _why_unsafe(step: Step, target: Target | None, cache: Path, cwd: Path) -> str:
     match step:
         case Install() if step.effects.leaves_unmet:
             return step.effects.leaves_unmet
@@ -131,21 +131,21 @@ def _why_unsafe(step: Step, target: Target | None, cache: Path) -> str:
         case WriteFile() if target and step.before is not None and _in_site(step.path, target):
             return "patches an installed package"
         case WriteFile():
-            return _why_unsafe_to_write(step.path, target, cache)
+            return _why_unsafe_to_write(step.path, target, cache, cwd)
         case MakeLinks():
             if target and step.copies and any(_in_site(link, target) for link, _ in step.links):
                 return "patches an installed package"
-            reasons = (_why_unsafe_to_write(link, target, cache) for link, _ in step.links)
+            reasons = (_why_unsafe_to_write(link, target, cache, cwd) for link, _ in step.links)
             return next(filter(None, reasons), "")
     return ""
 
 
-def _why_unsafe_to_write(path: Path, target: Target | None, cache: Path) -> str:
+def _why_unsafe_to_write(path: Path, target: Target | None, cache: Path, cwd: Path) -> str:
     if _is_below(path, cache):
         return ""
     if target and _is_below(path, target.prefix):
         return _SHARED_KINDS.get(target.kind, "")
-    if target and path == target.manifest:
+    if path.parent == cwd or (target and path == target.manifest):
         return f"changes your project's {path.name}"
     return f"changes {path}, outside the environment"
 

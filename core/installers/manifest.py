@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from cudafix.core.installers.request import PackageRequest, Place, exact_version
+from cudafix.core.installers.request import PackageRequest, Place, exact_version, expected_version
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Install, Manual, Step, WriteFile
 from cudafix.core.model.snapshot import Manager, Snapshot, Target
@@ -83,7 +83,9 @@ class Manifest:
         found = [(at, r) for at, r in self.applying(listed) if canonicalize_name(r.name) == name]
         for position, requirement in found:
             _, semicolon, marker = listed[position].rpartition(";")
-            requirement.specifier, requirement.url = SpecifierSet(specifier), None
+            if not specifier:  # any release will do, so the user's choice stands
+                continue
+            requirement.specifier, requirement.url = _narrowed(requirement, specifier), None
             condition = semicolon + marker if requirement.marker else ""
             requirement.marker = None
             listed[position] = f"{requirement}{condition}"
@@ -95,11 +97,20 @@ class Manifest:
                 del listed[position]
 
     def edit(self, request: object) -> tuple[WriteFile, ...]:
-        content = self._document.as_string()
+        content = self._document.as_string().rstrip() + self._text[len(self._text.rstrip()) :]
         if "\r\n" in self._text:
             content = re.sub(r"\r?\n", "\r\n", content)
         title = f"Record {request} in {self.path.name}"
         return (edit_file(title, self.path, content),) if content != self._text else ()
+
+
+def _narrowed(requirement: Requirement, asked: str) -> SpecifierSet:
+    """A range keeps those of the user's own bounds that it does not contradict."""
+    version = None if asked.startswith("==") else expected_version(asked)
+    sides = {each.operator[0] for each in SpecifierSet(asked)}
+    bounds = (e for e in requirement.specifier if e.operator[0] in {"<", ">", "!"} - sides)
+    kept = [str(each) for each in bounds if version and each.contains(version)]
+    return SpecifierSet(",".join((*kept, asked)))
 
 
 def project_of(place: Place) -> tuple[Target, Path]:
@@ -158,10 +169,13 @@ def declare_index(table: Any, key: str, url: str, **settings: object) -> str:
     name = f"pytorch-{url.rpartition('/')[2]}"
     while any(each.get("name") == name for each in listed):
         name += "-2"
-    entry = {"name": name, "url": url, **settings}
+    entry = inline() if isinstance(listed, tomlkit.items.Array) and listed else tomlkit.table()
+    entry.update(name=name, url=url, **settings)
+    if isinstance(entry, tomlkit.items.Table):
+        entry.add(tomlkit.nl())
     if not listed:
         table[key] = tomlkit.aot()
-    table[key].append(inline(**entry) if isinstance(listed, tomlkit.items.Array) else entry)
+    table[key].append(entry)
     return name
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from cudafix.core.installers.managers.conda import spec_of
+from cudafix.core.installers.managers.conda import CPU_CHOOSERS, spec_of
 from cudafix.core.installers.request import expected_version
 from cudafix.core.installers.requirement_files import Line, is_utf16, project_lines
 from cudafix.core.model.fact import known
@@ -47,7 +47,12 @@ def stale_pins(plan: Plan, snapshot: Snapshot, cwd: Path) -> list[StalePin]:
     installs = [s for s in plan.steps if isinstance(s, Install) and not s.effects.for_build]
     changes = {change.name: (change, step) for step in installs for change in step.changes}
     lines = project_lines(cwd, snapshot.variables) if changes and snapshot.probed else []
-    return [pin for line in lines for pin in _stale(line, changes, lines, snapshot)]
+    pins = [pin for line in lines for pin in _stale(line, changes, lines, snapshot)]
+    torch, (change, step) = known(snapshot.torch), changes.get("torch", (None, None))
+    if torch and torch.variant == "cpu" and change and step and "cpu" not in change.after:
+        named = any(pin.index for pin in pins)
+        pins += _choosing_cpu(lines, "" if named else step.effects.index)
+    return pins
 
 
 def edits_for(pins: Sequence[StalePin]) -> Iterator[WriteFile]:
@@ -61,12 +66,20 @@ def edits_for(pins: Sequence[StalePin]) -> Iterator[WriteFile]:
             lead = re.sub("[^ -]", "", before)
             line = before + pin.replacement + after
             if not pin.replacement:
-                line = f"{lead.partition('-')[0]}# {pin.line.text}"
+                line = re.sub(r"^(\ufeff? *)", r"\1# ", before + pin.line.text + after)
             if pin.index not in indexes:
                 line = f"{line}{end}{lead}--extra-index-url {pin.index}"
             indexes.add(pin.index)
             new[pin.line.number] = line
         yield edit_lines(f"Update the pins in {path.name}", path, new)
+
+
+def _choosing_cpu(lines: Sequence[Line], index: str) -> Iterator[StalePin]:
+    for line in lines:
+        if line.option and re.search(r"/whl/cpu/?$", line.text):
+            yield StalePin(line, index)
+        elif line.is_conda and line.requirement and line.requirement.name in CPU_CHOOSERS:
+            yield StalePin(line, "pytorch-gpu" if "pytorch" in line.text else "")
 
 
 def _stale(

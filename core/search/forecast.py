@@ -9,18 +9,17 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from cudafix.core.frameworks.registry import framework_of, install_line, stack_names
-from cudafix.core.installers.arguments import options
 from cudafix.core.installers.requirement_files import Line
-from cudafix.core.installers.settings import index_settings, read_toml, with_index_options
+from cudafix.core.installers.settings import index_settings, read_toml
 from cudafix.core.model.command import InstallCommand, Tool
 from cudafix.core.model.experiment import TrialEnvironment
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Argv
-from cudafix.core.model.snapshot import Manager, Snapshot
+from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.packages.requirements import applies
 from cudafix.core.search import stack_damage
 from cudafix.core.search.index import Index, Unreadable
-from cudafix.core.search.resolver import Moves, Resolver, Unresolvable
+from cudafix.core.search.resolver import Moves, Resolver, Unresolvable, as_seen_by
 
 _MOST_SOURCE_PACKAGES = 8
 
@@ -51,14 +50,9 @@ class Forecaster:
         cache: Path,
         trial: TrialEnvironment | None = None,
     ) -> None:
-        target, is_uv = known(snapshot.target), install.tool is Tool.UV_PIP
+        snapshot, environ = as_seen_by(install, snapshot, environ, cwd)
+        target, lines = known(snapshot.target), stack_damage.lines_of(install, cwd)
         assert target, "there is no stack without an environment"
-        # The command's own tool decides which settings hold, whoever usually installs here.
-        target = replace(target, manager=Manager.UV if is_uv else Manager.PIP, has_pip=True)
-        snapshot = replace(snapshot, target=target, tools={"uv": Path("uv")})
-        lines = stack_damage.lines_of(install, cwd)
-        given = [*options(install.arguments), *((line.option, line.text) for line in lines)]
-        environ = with_index_options(snapshot, {**environ, **install.variables}, cwd, given)
         self._snapshot, self._install, self._folder = snapshot, install, cwd / install.folder
         self._resolver = Resolver(snapshot, environ, self._folder, cache, trial)
         self._index = Index(index_settings(snapshot, environ, self._folder), target)

@@ -49,7 +49,7 @@ def test_only_the_pin_changes(edit):
         "  \"numpy==2; sys_platform == 'darwin'\",\r\n]\r\n"
     )
     edit(UV, text, NUMPY)
-    assert edit.text == text.replace(" >=1.20 ;", "<2;")
+    assert edit.text == text.replace(" >=1.20 ;", "<2,>=1.20;")
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,21 @@ def test_uv_ties_torch_alone_to_pytorchs_index(edit, settings):
     assert found["tool"]["uv"]["sources"] == {"torch": {"index": "pytorch-cu126"}}
     declared = {"name": "pytorch-cu126", "url": INDEX, "explicit": True}
     assert found["tool"]["uv"]["index"][-1] == declared
+
+
+@pytest.mark.parametrize(
+    ("manager", "text"),
+    [
+        (UV, "[project]\ndependencies = ['einops>=0.7']\n"),
+        (POETRY, "[tool.poetry.dependencies]\neinops = '^0.7'\n"),
+        (PIXI, "[tool.pixi.pypi-dependencies]\neinops = '>=0.7'\n"),
+    ],
+)
+def test_a_listed_package_that_is_missing_is_installed_as_listed(tmp_path, manager, text):
+    manifest = tmp_path / "pyproject.toml"
+    manifest.write_text(text)
+    (step,) = install_steps(place(manager, manifest), PackageRequest(("einops",)))
+    assert isinstance(step, Install)
 
 
 def test_uv_keeps_the_sources_of_other_platforms(edit):
@@ -133,12 +148,19 @@ def test_pixi_asks_for_condas_cuda_build_and_for_a_gpu(edit):
 
 @pytest.mark.parametrize(
     ("wanted", "spec"),
-    [(CUDA, "pytorch=2.14.1=cuda12*"), (PYPI, "pytorch=2.14.1=cuda*"), (NUMPY, "numpy<2")],
+    [(CUDA, "pytorch=2.14.1=cuda12*"), (PYPI, "pytorch=2.14.1=cuda13*"), (NUMPY, "numpy<2")],
 )
 def test_conda_changes_what_it_installed(wanted, spec):
     (step,) = install_steps(place(Manager.CONDA, installer="conda"), wanted)
     assert isinstance(step, Install)
     assert step.argv[-2:] == ("--channel=conda-forge", spec)
+
+
+def test_the_package_that_demands_the_cpu_build_goes_first():
+    here = place(Manager.CONDA, installer="conda")
+    here = replace(here, snapshot=replace(here.snapshot, conda_packages={"pytorch-cpu": "2.14.1"}))
+    removal, _ = install_steps(here, CUDA)
+    assert removal.argv[-2:] == ("--force", "pytorch-cpu")
 
 
 def test_what_pip_installed_in_conda_is_left_to_pip():

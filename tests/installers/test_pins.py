@@ -15,8 +15,8 @@ VISION = PackageRequest(("torchvision==0.29.1",))
 TORCH = PackageRequest(("torch==2.14.1+cu126",), index=INDEX)
 
 
-def offers(folder, request):
-    snapshot = machine(packages={"torchvision": "0.28.0", "numpy": "2.3.0"})
+def offers(folder, request, torch="2.14.1+cu130"):
+    snapshot = machine(torch=torch, packages={"torchvision": "0.28.0", "numpy": "2.3.0"})
     here = replace(situation("", snapshot), cwd=folder)
     plan = Plan("test", "Test", install_steps(here, request), Extent.WHEEL)
     return with_pins([offer(plan, here)], here)
@@ -61,7 +61,7 @@ def offers(folder, request):
             "environment.yml",
             PackageRequest(("torch===2.14.1",)),
             "dependencies:\n- pytorch=2.14.1=cpu*\n",
-            "dependencies:\n- pytorch=2.14.1=cuda*\n",
+            "dependencies:\n- pytorch=2.14.1=cuda13*\n",
         ),
         (
             "environment.yaml",
@@ -105,6 +105,20 @@ def test_a_pin_that_cannot_be_edited_is_still_named(tmp_path, content):
     (tmp_path / "requirements.txt").write_bytes(content)
     (only,) = offers(tmp_path, VISION)
     assert "line 1, asks for torchvision==0.28.0" in only.plan.cautions[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("requirements.txt", "-i https://a.example/whl/cpu\ntorch\n", f"-i {INDEX}\ntorch\n"),
+        ("environment.yml", "dependencies:\n  - cpuonly\n", "dependencies:\n  # - cpuonly\n"),
+        ("environment.yml", "dependencies:\n- pytorch-cpu\n", "dependencies:\n- pytorch-gpu\n"),
+    ],
+)
+def test_so_is_a_line_that_chooses_the_cpu_build(tmp_path, name, before, after):
+    (tmp_path / name).write_text(before)
+    lasting, _ = offers(tmp_path, TORCH, torch="2.14.1+cpu")
+    assert lasting.plan.steps[0].content == after
 
 
 def test_included_files_of_the_repository_are_followed(tmp_path):

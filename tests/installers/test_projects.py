@@ -10,6 +10,7 @@ import sys
 import tarfile
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from lab.environments import UV, clone, fingerprint
@@ -75,7 +76,9 @@ class Project:
         self.must(*command)
         status, report = self.cudafix("undo", "--yes")
         assert status == 0, report
-        assert fingerprint(self.folder) == before
+        after = fingerprint(self.folder)
+        changed = {Path(name).name for name, _ in before.items() ^ after.items()}
+        assert changed <= {"history", "pixi"}  # in conda-meta, where the sync has noted itself
 
     def conda_channel(self):
         """The same stand-ins, as conda packages."""

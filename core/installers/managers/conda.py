@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from cudafix.core import data
 from cudafix.core.installers.arguments import any_install, option, own_words, verb_of
 from cudafix.core.installers.installer import Installer
 from cudafix.core.installers.request import (
@@ -29,6 +30,7 @@ from cudafix.core.system.reading import find_program, names_in, read_bytes, read
 from cudafix.core.system.shell_script import COMPUTED
 
 PROGRAMS = ("conda", "mamba", "micromamba")
+CPU_CHOOSERS = ("pytorch-cpu", "cpuonly")  # empty packages that demand torch's CPU build
 _CHANGING = ("create", "install", "remove", "uninstall", "update", "upgrade")
 _NAMES = {"torch": "pytorch", "opencv-python": "py-opencv", "tables": "pytables"}
 
@@ -58,6 +60,8 @@ def spec_of(snapshot: Snapshot, requirement: Requirement) -> Spec:
     if name in TORCH_FAMILY and variant == "cpu":
         build = "cpu*"
     elif name in TORCH_FAMILY and (variant or "===" in str(requirement.specifier)):
+        release = data.torch_release(version) if name == "torch" else None
+        variant = variant or (release.default_variant(snapshot.host.machine) if release else "")
         # The companions spell their builds in other ways, and follow torch's.
         build = f"cuda{variant[2:-1]}*" if name == "torch" else "cuda*"
     return Spec(conda_name(snapshot, name), f"=={version.public}", build)
@@ -95,12 +99,16 @@ def install_specs(
 
 def _steps(place: Place, request: PackageRequest) -> tuple[Step, ...]:
     snapshot = place.snapshot
-    steps: tuple[Step, ...] = ()
-    if removed := request.removals(snapshot):
+    specs = [spec_of(snapshot, each) for each in request.requirements]
+    removed, steps = request.removals(snapshot), tuple[Step, ...]()
+    if any(spec.build.startswith("cuda") for spec in specs):
+        present = snapshot.conda_packages
+        removed += tuple(PackageChange(n, present[n]) for n in CPU_CHOOSERS if n in present)
+    if removed:
         names = [conda_name(snapshot, change.name) for change in removed]
         title = f"Remove {', '.join(names)} with conda"
         steps += (_step(snapshot, title, ("remove", "--force", *names), removed, {}),)
-    if specs := [spec_of(snapshot, each) for each in request.requirements]:
+    if specs:
         changes = request.additions(snapshot)
         steps += install_specs(place, str(request), specs, changes, request.reinstall)
     return steps

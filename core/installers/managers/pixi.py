@@ -10,7 +10,13 @@ from packaging.utils import canonicalize_name
 
 from cudafix.core.installers.arguments import any_install, option, own_words, verb_of
 from cudafix.core.installers.installer import Installer
-from cudafix.core.installers.managers.conda import Spec, conda_name, is_condas, spec_of
+from cudafix.core.installers.managers.conda import (
+    CPU_CHOOSERS,
+    Spec,
+    conda_name,
+    is_condas,
+    spec_of,
+)
 from cudafix.core.installers.manifest import (
     Manifest,
     inline,
@@ -128,6 +134,8 @@ class _Workspace:
         self._set(
             _CONDA, spec.name, spec.versions or "*", "build", spec.build, keeps=not spec.build
         )
+        for name in CPU_CHOOSERS if spec.build.startswith("cuda") else ():
+            self.remove(name, name)
         needs = [self._manifest.get(*keys, "system-requirements") for keys in self._features]
         if spec.build.startswith("cuda") and not any("cuda" in each for each in needs):
             # Without it, pixi solves for a machine that has no GPU.
@@ -151,6 +159,8 @@ class _Workspace:
         """`keeps` leaves the entry's present `key` where there is no `value` for it."""
         found = ((table, key_of(table, canonicalize_name(name))) for table in self._tables(kind))
         listing = [(table, spelt) for table, spelt in found if spelt]
+        if listing and version == "*" and not value:  # any release will do, so the user's stands
+            return
         for table, spelt in listing or [(self._manifest.table(*self._features[0], kind), name)]:
             before = table.get(spelt, "")
             kept = ("channel", "extras", *(key,) * keeps)

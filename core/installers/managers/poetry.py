@@ -125,6 +125,8 @@ def _require(manifest: Manifest, target: Target, name: str, specifier: str, inde
         table = manifest.table("tool", "poetry", "dependencies")
         table[name] = inline() if is_standard else "*"
         tables = [(table, name)]
+    if not (specifier or index):  # any release will do, so the user's choice stands
+        return
     source = ""
     if index:
         source = declare_index(

@@ -94,11 +94,7 @@ def _steps(place: Place, request: PackageRequest, *, syncs: bool = True) -> tupl
         # Without --python, uv deletes a venv whose Python is not that of .python-version.
         (str(uv or "uv"), *action, f"--python={target.python}"),
         request.additions(snapshot) if syncs else (),
-        variables={
-            "UV_PROJECT_ENVIRONMENT": str(target.prefix),
-            "UV_FROZEN": "0",
-            "UV_LOCKED": "0",
-        },
+        variables=_variables(place),
         cwd=workspace.folder,
         effects=Effects(
             "uv",
@@ -112,6 +108,15 @@ def _steps(place: Place, request: PackageRequest, *, syncs: bool = True) -> tupl
     removed = removal(place, request) if syncs else ()
     setup = tool_for(place).setup if removed else ()
     return unless_missing(uv, (*edits, *setup, *removed, lock))
+
+
+def _variables(place: Place) -> dict[str, str]:
+    """Images set UV_FROZEN or UV_LOCKED, under which uv ignores or refuses the new pin."""
+    (target, path), present = project_of(place), place.snapshot.variables
+    variables = {name: "0" for name in ("UV_FROZEN", "UV_LOCKED") if name in present}
+    if "UV_PROJECT_ENVIRONMENT" in present or target.prefix != path.with_name(".venv"):
+        variables["UV_PROJECT_ENVIRONMENT"] = str(target.prefix)
+    return variables
 
 
 class _Workspace:
