@@ -1,7 +1,6 @@
 """The wheels that an install step is about to install: packed, or unpacked as uv leaves them."""
 
 import contextlib
-import csv
 import os
 import zipfile
 from collections.abc import Iterator
@@ -12,6 +11,8 @@ from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
+
+from cudafix.core.packages.files import recorded_files
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,6 @@ def read_wheels(folder: Path | None) -> Iterator[Wheel]:
             yield _read_unpacked(path) if path.is_dir() else _read_packed(path)
 
 
-def recorded_files(dist_info: Path) -> Iterator[tuple[str, int]]:
-    """Each file's path from site-packages, and its size where RECORD gives one."""
-    with contextlib.suppress(OSError, csv.Error):
-        with open(dist_info / "RECORD", newline="", errors="surrogateescape") as record:
-            for row in filter(None, csv.reader(record)):
-                yield os.path.normpath(row[0]), int(row[-1]) if row[-1].isdecimal() else 0
-
-
 def _read_packed(path: Path) -> Wheel:
     with zipfile.ZipFile(path) as archive:
         members = {member.filename: member.file_size for member in archive.infolist()}
@@ -46,7 +39,8 @@ def _read_packed(path: Path) -> Wheel:
 
 
 def _read_unpacked(dist_info: Path) -> Wheel:
-    return _wheel((dist_info / "METADATA").read_bytes(), dict(recorded_files(dist_info)), 0)
+    members = {os.path.normpath(row.name): row.size or 0 for row in recorded_files(dist_info)}
+    return _wheel((dist_info / "METADATA").read_bytes(), members, 0)
 
 
 def _wheel(metadata: bytes, members: dict[str, int], download_bytes: int) -> Wheel:

@@ -152,10 +152,6 @@ def bitsandbytes() -> Bitsandbytes:
     return _table().bitsandbytes
 
 
-def bitsandbytes_repository() -> str:
-    return bitsandbytes().repository
-
-
 @cache
 def _table() -> _Table:
     return load("recipes", _Table)

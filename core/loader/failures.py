@@ -16,7 +16,7 @@ class MissingLibrary:
 
 @dataclass(frozen=True)
 class DamagedLibrary:
-    """The search stops at a damaged file, though a sound copy may come later."""
+    """The search stops at a damaged file, though an intact copy may come later."""
 
     needed_by: Loaded
     name: str

@@ -7,8 +7,7 @@ from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Prepare, Step
 from cudafix.core.model.variables import VariableEdit, apply_edits
 from cudafix.fixes.builds.job import Job
-from cudafix.fixes.builds.needs.arch_variables import arch_variables_remedy
-from cudafix.fixes.builds.needs.architectures import arch_choice
+from cudafix.fixes.builds.needs.architectures import arch_choice, arch_variables_remedy
 from cudafix.fixes.builds.needs.compiler import CompilerChoice, compiler_choice
 from cudafix.fixes.builds.needs.flags import flags_remedy
 from cudafix.fixes.builds.needs.isolation import CommandChange, command_change

@@ -1,4 +1,4 @@
-"""One build to be made sound: what it demands, and the machine as its command sees it."""
+"""One build: what it demands, and the machine as its command sees it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -32,7 +32,7 @@ CUDA_CAUSES = frozenset(
 REINSTALLING = frozenset({"--force-reinstall", "--reinstall", "-I", "--ignore-installed"})
 UPGRADING = frozenset({"-U", "--upgrade"})
 _STATE_TORCHS_CUDA = ("toolkit-torch-mismatch", "bnb-binary-missing")
-_LOG_BYTES = 16 << 20
+_START_OF_LOG = 2 << 20
 _STANDARDS = {str(year): year for year in (14, 17, 20, 23)}
 _TORCH_SEES_NO_TOOLKIT = "CUDA_HOME environment variable is not set"
 
@@ -81,7 +81,7 @@ class Job:
 
     @property
     def cause(self) -> str:
-        """What the build is known to have failed on. It outweighs a machine that looks sound."""
+        """What the build is known to have failed on. It outweighs a machine that looks healthy."""
         return "" if self.own else self.situation.finding.cause
 
     def detail(self, name: Detail) -> str:
@@ -122,8 +122,9 @@ def job_of_command(situation: Situation) -> Job:
 
 def logged_image_build(situation: Situation) -> str:
     """The Dockerfile as the log repeats it. Empty for a failure outside an image's build."""
-    texts = (read_text(log.path, _LOG_BYTES) for log in situation.logs)
-    return logged_dockerfile("\n".join((*texts, situation.finding.context)))
+    starts = (read_text(log.path, _START_OF_LOG) for log in situation.logs)
+    ends = (situation.finding.context, *(each.text for each in situation.finding.evidence))
+    return logged_dockerfile("\n".join((*starts, *ends)))
 
 
 def with_logged_torch(situation: Situation) -> Situation:

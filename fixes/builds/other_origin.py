@@ -15,8 +15,8 @@ from cudafix.fixes.builds.extension_plans import (
     published_origins,
     source_plans,
 )
+from cudafix.fixes.builds.fix_build import BUILD_CAUSES
 from cudafix.fixes.builds.job import REINSTALLING, UPGRADING, Job, Part, job_of_command
-from cudafix.fixes.builds.mend_build import BUILD_CAUSES
 from cudafix.fixes.builds.needs.isolation import torch_pin
 from cudafix.fixes.builds.origins import UPDATE_SUBMODULES, git_for
 from cudafix.fixes.builds.releases import expected_release, may_have_wheel, releases_with_wheel

@@ -52,7 +52,7 @@ def downloaded_toolkit(job: Job, release: CudaRelease) -> OwnToolkit | str:
 
 
 def completed_toolkit(job: Job, base: Toolkit) -> OwnToolkit:
-    """A sound compiler that is already here, joined with the libraries that it lacks."""
+    """A working compiler that is already here, joined with the libraries that it lacks."""
     version = known(base.version)
     assert version is not None
     toolkits = job.situation.cache / "toolkits"

@@ -12,8 +12,8 @@ from cudafix.core.model.request import Sources
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.session.situation import Situation
 from cudafix.fixes.builds.environment import BuildEnvironment, build_environments
+from cudafix.fixes.builds.fix_build import build_plan
 from cudafix.fixes.builds.job import Job, Part, job_of_command
-from cudafix.fixes.builds.mend_build import mending_plan
 from cudafix.fixes.builds.needs.switches import fetches_unfit_wheel
 from cudafix.fixes.builds.other_origin import lacks_sources, plans_for_part
 from cudafix.fixes.builds.releases import expected_release, releases_with_wheel, wheel_names
@@ -99,7 +99,7 @@ def _plan(environment: BuildEnvironment) -> Plan | None:
         return _first_plan(job, incomplete)
     lead = next((r for r in environment.remedies if r.findings), None)
     lead = lead or next((r for r in environment.remedies if r.id == "build-from-source"), None)
-    plan = mending_plan(environment, lead) if lead and not environment.blocked else None
+    plan = build_plan(environment, lead) if lead and not environment.blocked else None
     unfetched = (part for part in job.parts if part.project and part.project.lacks_submodule)
     fetch = next(filter(None, (_first_plan(job, part) for part in unfetched)), None)
     return replace(plan, steps=(*fetch.steps, *plan.steps)) if plan and fetch else plan or fetch

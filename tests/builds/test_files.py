@@ -14,7 +14,7 @@ from cudafix.core.machine.builds.dockerfile import logged_dockerfile
 from cudafix.core.model.finding import LoggedStack
 from cudafix.core.model.outcome import LogFile
 from cudafix.core.model.plan import WriteFile
-from cudafix.fixes.builds import edit_dockerfile, mend_build
+from cudafix.fixes.builds import edit_dockerfile, fix_build
 from cudafix.fixes.builds.files.draft import Draft
 from cudafix.fixes.builds.files.edits import plan_edit
 from cudafix.fixes.builds.files.faults import Reading
@@ -174,7 +174,7 @@ def test_the_log_of_a_build_leads_to_its_dockerfile(tmp_path, log):
         logs=(LogFile("build.log", tmp_path / "build.log"),),
     )
     assert logged_dockerfile(log) and not logged_dockerfile(f"{log}#9 exporting to image\n")
-    assert not mend_build.plan_mending(given)
+    assert not fix_build.plan_fix(given)
     (tmp_path / "Dockerfile").write_text(DEVEL + FLASH)  # of another image
     (advice,) = edit_dockerfile.plan(given)
     assert advice.steps[0].text == RUNTIME.replace("runtime", "devel").strip()

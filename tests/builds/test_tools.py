@@ -8,9 +8,10 @@ import pytest
 from lab.builds import builder, plans
 from lab.sources import code_host, commit, tinyext
 
+from cudafix.core.changes.tools.downloads import conda_forge_channel
 from cudafix.core.changes.tools.main import main
 from cudafix.core.model.request import Sources
-from cudafix.fixes.builds.needs.wrappers import cxx_wrapper, nvcc_wrapper
+from cudafix.fixes.builds.needs.flags import cxx_wrapper, nvcc_wrapper
 
 
 def tool(*arguments):
@@ -148,3 +149,20 @@ def test_a_busy_host_is_asked_again_and_never_said_to_lack_the_file(tmp_path, mo
         server.shutdown()
     assert results == [0, 1]
     assert "The file may exist" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("condarc", "channel"),
+    [
+        ("", "conda-forge"),
+        ("channel_alias: https://m.example/", "https://m.example/conda-forge"),
+        ("channels: [https://m.example/c/conda-forge/]", "https://m.example/c/conda-forge"),
+        (
+            "channel_alias: https://o.example\ncustom_channels: {conda-forge: https://m.example}",
+            "https://m.example/conda-forge",
+        ),
+    ],
+)
+def test_conda_forge_is_reached_through_the_users_mirror(tmp_path, condarc, channel):
+    write(tmp_path / ".condarc", condarc)
+    assert conda_forge_channel({"HOME": str(tmp_path)}) == channel

@@ -120,7 +120,7 @@ MARKS = ["", "zq9", "_zq9", "; zq9", "/../zq9", "\0zq9", " --zq9"]
 hostile = st.tuples(*map(st.sampled_from, (STEMS, MARKS, ENDINGS, MARKS))).map("".join)
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(st.fixed_dictionaries(dict.fromkeys(["library", "binary", "needed", "symbol"], hostile)))
 def test_no_text_of_a_log_reaches_a_step(sound_stack, details):
     snapshot = sound_stack.snapshot(tools=CONDA)

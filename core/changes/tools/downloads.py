@@ -2,18 +2,34 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from string import Template
+from typing import Any
 from urllib.parse import urlsplit
 
 from cudafix.core.model.errors import StepFailed
 from cudafix.core.model.units import human_size
-from cudafix.core.system.folders import cache_folder
+from cudafix.core.system.folders import cache_folder, home_folder
+from cudafix.core.system.reading import read_text
 
 _TIMEOUT_SECONDS = 8
 _RETRIES = 3
 _BUSY = (403, 429, 500, 502, 503, 504)  # GitHub also answers 403 to too many requests
 _BLOCK = 8 << 20
+# A later one overrules an earlier.
+_CONDARC_FILES = (
+    "/etc/conda/.condarc",
+    "$MAMBA_ROOT_PREFIX/.condarc",
+    "$CONDA_EXE/../../.condarc",
+    "$HOME/.config/conda/.condarc",
+    "$HOME/.conda/.condarc",
+    "$HOME/.condarc",
+    "$HOME/.mambarc",
+    "$CONDA_PREFIX/.condarc",
+    "$CONDARC",
+)
 
 
 def download(file: Path, urls: Sequence[str]) -> None:
@@ -63,16 +79,35 @@ def conda_forge(prefix: Path, packages: Sequence[str]) -> None:
         print(error)
         reason = str(error).partition("\n")[0]
         raise StepFailed(f"conda-forge could not supply {' '.join(packages)}: {reason}") from error
+    # rattler's threads can outlive its work, and then crash Python as it shuts down.
+    sys.stdout.flush()
+    os._exit(0)
+
+
+def conda_forge_channel(environ: Mapping[str, str]) -> str:
+    """Its address, or that of the mirror which the user's own conda would use."""
+    import yaml  # type: ignore[import-untyped, unused-ignore]
+
+    settings: dict[str, Any] = {}
+    home = str(home_folder(environ))
+    for name in _CONDARC_FILES:
+        path = Template(name).safe_substitute(environ, HOME=home)
+        loaded = yaml.safe_load(read_text(Path(os.path.normpath(path))))
+        settings |= loaded if isinstance(loaded, dict) else {}
+    listed = (each.rstrip("/") for each in map(str, settings.get("channels") or ()))
+    by_address = [each for each in listed if each.endswith("/conda-forge") and "://" in each]
+    host = (settings.get("custom_channels") or {}).get("conda-forge")
+    host = host or environ.get("CONDA_CHANNEL_ALIAS") or settings.get("channel_alias")
+    return f"{host.rstrip('/')}/conda-forge" if host else next(iter(by_address), "conda-forge")
 
 
 async def _install(prefix: Path, packages: Sequence[str]) -> None:
     from rattler import Gateway, VirtualPackage, install, solve
 
-    mirror = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/")
     cache = cache_folder() / "conda-forge"
     print("Reading conda-forge's index", flush=True)
     records = await solve(
-        [f"{mirror}/conda-forge" if mirror else "conda-forge"],
+        [conda_forge_channel(os.environ)],
         packages,
         gateway=Gateway(cache / "index"),
         virtual_packages=VirtualPackage.detect(),

@@ -68,6 +68,8 @@ def read_stages(text: str) -> list[Stage]:
 
 def logged_dockerfile(log: str) -> str:
     """As much of the failing stage as a build's log repeats. Empty where no build failed."""
+    if "RUN " not in log and "sh -c " not in log:
+        return ""
     steps = list(_LOGGED.finditer(log))
     runs = [step for step in steps if step["text"].startswith("RUN")]
     stated = "".join(_FAILED.findall(log)[-1:]).replace('\\"', '"')

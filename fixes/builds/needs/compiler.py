@@ -20,6 +20,7 @@ from cudafix.fixes.builds.tool_steps import conda_forge_step
 
 _COMPILER_CAUSES = ("host-compiler-missing", "host-compiler-too-new", "host-compiler-too-old")
 _CONDA_PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
+_OLDEST_ON_CONDA_FORGE = 7
 _GCC_SIZE = 1 << 30
 _WITHOUT_NVCC = Version("12.4")  # its gcc builds every torch and needs no recent libstdc++
 
@@ -80,6 +81,8 @@ def _fits(job: Job, compiler: Compiler, cuda: Version | None, distrust: bool) ->
     version = known(compiler.version)
     if not (version and compiler.cc and compiler.cxx) or _objections(job, compiler, cuda):
         return False
+    if distrust and compiler.family == "gcc" and version.major > (_newest_accepted(job) or 99):
+        return False
     in_use = known(job.snapshot.host_compiler)
     refused = in_use and known(in_use.version)
     if not (distrust and refused) or job.cause == "host-compiler-missing":
@@ -87,11 +90,21 @@ def _fits(job: Job, compiler: Compiler, cuda: Version | None, distrust: bool) ->
     return version < refused if job.cause == "host-compiler-too-new" else version > refused
 
 
+def _newest_accepted(job: Job) -> int | None:
+    """As nvcc's own error states it."""
+    stated = job.detail("needed").partition(".")[0]
+    is_stated = job.cause == "host-compiler-too-new" and stated.isdecimal() and len(stated) < 3
+    return int(stated) if is_stated else None
+
+
 def _from_conda_forge(
     job: Job, cuda: Version | None, problems: tuple[Finding, ...]
 ) -> CompilerChoice:
     machine = job.snapshot.host.machine
     major = toolchain.choose_gcc(job.snapshot, cuda or _WITHOUT_NVCC, job.standard)
+    if major and (newest := _newest_accepted(job)) and newest < major:
+        objections = toolchain.compiler_objections(job.snapshot, cuda, "gcc", Version(str(newest)))
+        major = None if objections or newest < _OLDEST_ON_CONDA_FORGE else newest
     if major is None or machine not in _CONDA_PLATFORMS:
         blocked = "No gcc suits both this torch and this CUDA toolkit."
         return CompilerChoice(Remedy("set-compiler", findings=problems, blocked=blocked))

@@ -14,10 +14,56 @@ from cudafix.fixes.builds.job import Job
 from cudafix.fixes.builds.needs.architectures import overrules_archs, refusal
 from cudafix.fixes.builds.needs.compiler import CompilerChoice
 from cudafix.fixes.builds.needs.toolkit import ToolkitChoice
-from cudafix.fixes.builds.needs.wrappers import cxx_wrapper, nvcc_wrapper
 from cudafix.fixes.builds.remedy import NOTHING, Remedy, setting
 
 _OLDEST_STANDARD = 14
+# Architectures with a letter (90a) carry instructions that the plain one lacks, so they are kept.
+_NVCC = """\
+#!/bin/sh
+# Written by cudafix: compiles for TORCH_CUDA_ARCH_LIST alone, whatever the package asks for.
+wanted=$(printf %s "${{TORCH_CUDA_ARCH_LIST-}}" | tr ';' ' ' | tr -d .)
+case $wanted in *[!0-9af+PTX\\ ]*) wanted= ;; esac
+option= kept=
+for argument do
+  shift
+  argument=$option$argument option=
+  case $wanted:$argument in
+    {older}) argument=-std=c++{standard} ;;
+    :*) ;;
+    *:-gencode | *:--generate-code | *:-arch | *:--gpu-architecture | *:-code | *:--gpu-code)
+      option=$argument=
+      continue ;;
+    *:-gencode=* | *:--generate-code=* | *:-arch=* | *:--gpu-architecture=*)
+      for arch in $wanted; do
+        case $argument in *_"${{arch%%[!0-9]*}}"[af]*) kept="$kept $arch " && break ;; esac
+        arch=
+      done
+      [ -n "$arch" ] || continue ;;
+    *:-code=* | *:--gpu-code=*) continue ;;
+  esac
+  set -- "$@" "$argument"
+done
+for arch in $wanted; do
+  case $kept in *" $arch "*) continue ;; esac
+  number=${{arch%+PTX}}
+  set -- "$@" "-gencode=arch=compute_$number,code=sm_$number"
+  [ "$number" = "$arch" ] || set -- "$@" "-gencode=arch=compute_$number,code=compute_$number"
+done
+home={home}
+exec "${{CUDA_HOME:-$home}}/bin/nvcc" "$@"
+"""
+
+_CXX = """\
+#!/bin/sh
+# Written by cudafix: compiles torch extensions as C++{standard}, and all else unchanged.
+case $* in *-DTORCH_EXTENSION_NAME=*) ;; *) exec {compiler} "$@" ;; esac
+for argument do
+  shift
+  case :$argument in {older}) argument=-std=c++{standard} ;; esac
+  set -- "$@" "$argument"
+done
+exec {compiler} "$@"
+"""
 
 
 def flags_remedy(
@@ -96,3 +142,17 @@ def _wrap_cxx(job: Job, compiler: Path) -> Iterator[tuple[Step, VariableEdit]]:
             WriteFile("Write a wrapper for the C++ compiler", path, content, True),
             setting("CXX", path),
         )
+
+
+def nvcc_wrapper(home: Path, standard: int) -> str:
+    """For PYTORCH_NVCC. `standard` is the oldest C++ that torch's headers accept."""
+    return _NVCC.format(home=shlex.quote(str(home)), standard=standard, older=_older(standard))
+
+
+def cxx_wrapper(compiler: Path, standard: int) -> str:
+    quoted = shlex.quote(str(compiler))
+    return _CXX.format(compiler=quoted, standard=standard, older=_older(standard))
+
+
+def _older(standard: int) -> str:
+    return " | ".join(f"*:-*std=*++{year}" for year in range(11, standard, 3))

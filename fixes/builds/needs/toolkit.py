@@ -143,7 +143,7 @@ def _distance(job: Job, toolkit: Toolkit) -> int:
 
 
 def _is_ready(job: Job, toolkit: Toolkit, current: Toolkit | None) -> bool:
-    # A build that found no nvcc in a sound toolkit was not told where it is.
+    # A build that found no nvcc in a working toolkit was not told where it is.
     is_other = current is None or toolkit.root != current.root or job.cause == "nvcc-missing"
     return (
         is_other and job.situation.builds.is_flat(toolkit.root) and not any(_problems(job, toolkit))
@@ -151,7 +151,7 @@ def _is_ready(job: Job, toolkit: Toolkit, current: Toolkit | None) -> bool:
 
 
 def _can_complete(job: Job, toolkit: Toolkit) -> bool:
-    """Its compiler is sound, and only libraries, their headers or the layout are wanting."""
+    """Its compiler works, and it lacks only libraries, their headers or the usual layout."""
     version = known(toolkit.version)
     if not (version and known(toolkit.nvcc)) or toolkit.mixed or toolkit.root == Path("/usr"):
         return False

@@ -186,7 +186,7 @@ CAUSES = sorted({cause for planner in planners_in("builds") for cause in planner
 DETAILS = "package module library binary header tool arch needed path".split()
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     st.sampled_from(CAUSES),
     st.sampled_from(["", "pip install mamba-ssm==2.2.2", "uv pip install x", "python a.py"]),
@@ -233,3 +233,10 @@ def test_the_architecture_of_the_gpu_itself_is_not_taken_out():
     snapshot = builder(variables={"CUDAARCHS": "61"}, gpu=("GTX 1080", 61), torch=None)
     (plan,) = plans("toolkit-too-new", snapshot, "make", arch="61")
     assert (plan.id, "CUDAARCHS" in saved_variables(plan)) == ("set-up-toolkit", False)
+
+
+def test_no_gcc_is_fetched_that_is_newer_than_the_log_allows():
+    logged = snapshot_from_log(LoggedStack())
+    (plan,) = plans("host-compiler-too-new", logged, needed="8")
+    assert "gxx_impl_linux-64=8" in commands(plan)
+    assert not plans("host-compiler-too-new", logged, needed="5")

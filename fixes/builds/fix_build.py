@@ -1,4 +1,4 @@
-"""Make the user's own command build: every fault that is foreseen is mended in one plan."""
+"""Make the user's own command build: every fault that is foreseen is fixed in one plan."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ BUILD_CAUSES = CUDA_CAUSES | frozenset(
 _WITH_ALTERNATIVES = ("pin-torch", "set-cuda-home", "set-up-toolkit")
 
 
-def plan_mending(situation: Situation) -> Planned:
+def plan_fix(situation: Situation) -> Planned:
     job = job_of_command(situation)
     if not _is_about_build(job):
         return ()
@@ -30,11 +30,11 @@ def plan_mending(situation: Situation) -> Planned:
         if lead and lead.blocked:
             blocked = lead.blocked
         elif lead and not (plans and environment.toolkit.remedy.blocked):
-            plans.append(mending_plan(environment, lead))
+            plans.append(build_plan(environment, lead))
     return Decline(blocked) if blocked and not plans else plans
 
 
-def mending_plan(environment: BuildEnvironment, lead: Remedy) -> Plan:
+def build_plan(environment: BuildEnvironment, lead: Remedy) -> Plan:
     """It takes its name from `lead`, and from the choices that set two plans apart."""
     chosen = [each for each in environment.remedies if each.id in _WITH_ALTERNATIVES]
     also = [each.title for each in chosen if each is not lead and not each.blocked]
@@ -100,4 +100,4 @@ def _command_steps(environment: BuildEnvironment) -> Iterator[Step]:
         yield ChangeCommand("Run the command this way", after, change.variables)
 
 
-PLANNER = Planner(BUILD_CAUSES, plan_mending)
+PLANNER = Planner(BUILD_CAUSES, plan_fix)
