@@ -10,6 +10,7 @@ from cudafix.core.changes.trial import Trial
 from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.events import Emit, Progress
 from cudafix.core.model.fact import known
+from cudafix.core.model.finding import Confirmation
 from cudafix.core.model.outcome import FixStatus, StepResult, StepStatus
 from cudafix.core.model.plan import (
     CHECK_CANNOT_RUN,
@@ -29,6 +30,8 @@ from cudafix.core.session.observation import same_fault
 from cudafix.core.session.observe import Observer
 from cudafix.core.session.proof import Applying, Stopped
 from cudafix.core.system.process import Control
+
+_QUICK_SECONDS = 15
 
 
 class Safeguards:
@@ -93,18 +96,23 @@ class Safeguards:
         with observer.trial(
             Invocation(variables=applying.invocation.variables), self._control
         ) as trial:
-            checks: dict[int, StepResult] = {}
-            for index, step in list(enumerate(applying.fix.plan.steps))[first:]:
-                if isinstance(step, Install):
-                    self._run_in(trial, step, observer.new_output("trial"))
-                elif isinstance(step, Check) and index not in self.checks:
-                    checks[index] = result = self._check_in(trial, step)
-                    if result.status is StepStatus.FAILED:
-                        self._stop_if(f"{step.title} fails in a trial: {result.reason}")
+            steps = list(enumerate(applying.fix.plan.steps))[first:]
+            for install in (step for _, step in steps if isinstance(step, Install)):
+                self._run_in(trial, install, observer.new_output("trial"))
             now = trial.versions()
             was = {name: str(each.version) for name, each in self._snapshot.packages.items()}
             moved |= {name for name in now if was.get(name) != now[name]}
             imports = self._imports(moved, without=moved - now.keys())
+            checks: dict[int, StepResult] = {}
+            if self._is_no_guess(imports):
+                left = StepResult(StepStatus.NOT_RUN, reason="the command itself will show it")
+                self.checks = {index: left for index, step in steps if isinstance(step, Check)}
+                return
+            for index, step in steps:
+                if isinstance(step, Check):
+                    checks[index] = result = self._check_in(trial, step)
+                    if result.status is StepStatus.FAILED:
+                        self._stop_if(f"{step.title} fails in a trial: {result.reason}")
             after = imports.outcomes(
                 list(imports.modules), trial.command, self._control, self._emit
             )
@@ -112,6 +120,18 @@ class Safeguards:
         before = imports.outcomes(failing, self._for_real, self._control, self._emit)
         self._stop_if(imports.broken(before, after))
         self.checks |= checks
+
+    def _is_no_guess(self, imports: Imports) -> bool:
+        """The machine shows the fault, only the broken package moves, and the command is quick.
+
+        A check would then take as long as the replay, to show less.
+        """
+        finding, replay = self._applying.finding, self._applying.observation.replay
+        is_alone = set(imports.modules.values()) <= {finding.details.get("package")}
+        is_quick = bool(replay and replay.seconds < _QUICK_SECONDS and replay.stopped_at is None)
+        is_hit = bool(finding.evidence) and self._applying.observation.fails_in_a_package
+        is_confirmed = finding.confirmation is Confirmation.CONFIRMED
+        return is_confirmed and is_alone and is_quick and is_hit
 
     def _run_in(self, trial: Trial, step: Install | Check, output: Path) -> None:
         argv, environ = trial.command(step.argv, {**step.variables, "PIP_COMPILE": "false"})
