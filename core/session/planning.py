@@ -41,13 +41,14 @@ class Planning:
     """It remembers what each experiment found, until the machine is next looked at."""
 
     def __init__(
-        self, planners: Planners, run: Callable[[Experiment], Found], shows_sizes: bool
+        self, planners: Planners, run: Callable[[Experiment], tuple[Found, bool]], shows_sizes: bool
     ) -> None:
         self._shows_sizes = shows_sizes
         self._planners = planners
         self._run = run
         self._snapshot: Snapshot | None = None
         self._found: dict[str, Found] = {}
+        self._working: list[Plan] = []  # with these, an experiment's probe passed
         self._waiting: list[tuple[Finding, Experiment]] = []
 
     @cached_property
@@ -85,9 +86,14 @@ class Planning:
             return False
         for finding, experiment in self._waiting:
             if finding in state.suspects and experiment.id not in self._found:
-                self._found[experiment.id] = self._run(experiment)
+                found, works = self._run(experiment)
+                self._found[experiment.id] = found
+                self._working += found if works and not isinstance(found, Decline) else ()
                 return True
         return False
+
+    def passed_its_probe(self, plan: Plan) -> bool:
+        return any(ends_with(plan, other) for other in self._working)
 
     def was_tried_in_trial(self, plan: Plan) -> bool:
         found = (each for each in self._found.values() if not isinstance(each, Decline))

@@ -35,8 +35,9 @@ class Applying:
     invocation: Invocation  # the user's, until a step changes it
     observation: Observation  # from before, until a kept fix replaces it
     mended: Sequence[Finding]
-    was_tried: bool = False  # an experiment has seen it work in a trial
+    was_tried: bool = False  # an experiment has tried it in a trial
     failed_installing: bool = False  # the command is an install, or failed in one
+    passed_probe: bool = False  # what failed in the log passed in that trial
     results: list[StepResult] = field(default_factory=list)
     failed_check: Check | None = None  # the plan's own, where it failed before any change
 
@@ -70,7 +71,8 @@ class Prover:
         if self._verify and not self._verify_before:
             self._verify_before = self._try_verify(applying, control)
         checks = [step for step in applying.fix.plan.steps if isinstance(step, Check)]
-        if checks and applying.observation.logs and not self.replays(applying):
+        is_needed = not (applying.passed_probe or self.replays(applying))
+        if checks and applying.observation.logs and is_needed:
             self._channel.emit(Progress("Running the fix's check before any change"))
             if self._passes(checks[-1], control) is False:
                 applying.failed_check = checks[-1]
@@ -188,7 +190,9 @@ class Prover:
         proven = bool(check and applying.checked)
         if check and proven and self._observer.edits_lacking():
             proven = bool(self._passes(check, control))
-        return after, judge_machine(applying.finding, before, after, proven)
+        return after, judge_machine(
+            applying.finding, before, after, proven or applying.passed_probe
+        )
 
     def _passes(self, check: Check, control: Control) -> bool | None:
         """With the user's own variables. None where it cannot tell."""

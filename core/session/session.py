@@ -176,7 +176,7 @@ class _Session:
         problem = self.planning.problem(situation)
         return replace(problem, fixes=tuple(sorted(problem.fixes, key=state.was_tried)))
 
-    def _experiment(self, experiment: Experiment) -> Found:
+    def _experiment(self, experiment: Experiment) -> tuple[Found, bool]:
         from cudafix.core.session.trials import run_experiment
 
         with self.channel.cancellable() as control:
@@ -253,6 +253,7 @@ class _Session:
             [mended.finding for mended in state.mended],
             self.planning.was_tried_in_trial(fix.plan),
             state.latest.failed_installing(self.observer.read(state.invocation)),
+            self.planning.passed_its_probe(fix.plan),
         )
         attempt = self.repair.take(self.request).attempt(applying)
         state.record(problem, attempt, applying.observation)

@@ -17,6 +17,7 @@ from cudafix.core.model.snapshot import Snapshot
 if TYPE_CHECKING:
     from cudafix.core.machine.builds.survey import BuildSurvey
     from cudafix.core.machine.libraries.survey import LibrarySurvey
+    from cudafix.core.search.failure import Failure
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class Situation:
         from cudafix.core.machine.libraries.survey import LibrarySurvey
 
         return LibrarySurvey(self.snapshot, self.cwd)
+
+    @cached_property
+    def failure(self) -> "Failure | None":
+        """The traceback behind the finding, and what it needs."""
+        from cudafix.core.search.failure import read_failure
+
+        return read_failure(self.finding, self.logs, self.snapshot, self.command, self.cwd)
 
     @cached_property
     def builds(self) -> "BuildSurvey":

@@ -11,7 +11,7 @@ from cudafix.core.diagnosis.causes import make_finding
 from cudafix.core.model.command import Command
 from cudafix.core.model.errors import CudafixError, describe_bug
 from cudafix.core.model.events import Emit
-from cudafix.core.model.experiment import Experiment, Searching
+from cudafix.core.model.experiment import CandidateStatus, Experiment, Searching
 from cudafix.core.model.plan import Decline, Plan
 from cudafix.core.packages.requirements import newly_unmet
 from cudafix.core.session.observation import Observation
@@ -21,8 +21,10 @@ _MOST_NAMED = 12
 _ELSEWHERE = frozenset({"--user", "--target", "-t", "--root"})
 
 
-def run_experiment(experiment: Experiment, trial: Trial, emit: Emit) -> Sequence[Plan] | Decline:
-    """Never raises, and always tells the views that it has ended."""
+def run_experiment(
+    experiment: Experiment, trial: Trial, emit: Emit
+) -> tuple[Sequence[Plan] | Decline, bool]:
+    """What it found, and whether a candidate made its probe pass. It never raises."""
     latest = Searching(experiment.title, started=time())
 
     def tell(state: Searching) -> None:
@@ -40,7 +42,9 @@ def run_experiment(experiment: Experiment, trial: Trial, emit: Emit) -> Sequence
     if not latest.ended:
         emit(replace(latest, activity="", ended=True))
     has_plans = found and not isinstance(found, Decline)
-    return Decline("The search was cancelled.") if trial.cancelled and not has_plans else found
+    if trial.cancelled and not has_plans:
+        found = Decline("The search was cancelled.")
+    return found, any(each.status is CandidateStatus.WORKS for each in latest.candidates)
 
 
 def holds(trial: Trial, command: Command) -> bool:

@@ -11,6 +11,7 @@ from cudafix.core.changes.history import undo
 from cudafix.core.model import events
 from cudafix.core.model.outcome import FixStatus, Verdict
 from cudafix.core.model.plan import Effects
+from cudafix.core.session import sizes
 
 MISSING = "libcublas.so.12: cannot open shared object file: No such file"
 
@@ -52,6 +53,7 @@ def test_a_dependent_that_imported_must_still_import(broken, tool):
     assert broken.unchanged
 
 
+@pytest.mark.real
 def test_a_dependent_that_never_imported_does_not_count(broken):
     broken.install("user", "1.0", {"user.py": "import os; os.abort()"}, ["base"])
     assert broken.run(lambda _: [older_base(broken)])[0] == 0
@@ -90,6 +92,7 @@ def test_a_dry_run_of_an_installer_changes_nothing_and_says_what_it_would_break(
 
 
 def test_a_download_shows_its_size_before_consent(broken, monkeypatch):
+    monkeypatch.setattr(sizes, "_PATIENCE_SECONDS", 60)
     with serve(broken.folder / "index") as index:
         for name, value in index.variables.items():
             monkeypatch.setenv(name, value)
@@ -99,6 +102,7 @@ def test_a_download_shows_its_size_before_consent(broken, monkeypatch):
     assert change.download_bytes == published.stat().st_size
 
 
+@pytest.mark.real
 def test_undo_takes_back_what_the_first_replay_installed(broken):
     command = installer(broken, broken.wheel("base", "1.0"))
     status, report = broken.run(command=command, python=broken.environment.python)
@@ -107,6 +111,7 @@ def test_undo_takes_back_what_the_first_replay_installed(broken):
     assert broken.unchanged
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("still_needed", [False, True])
 def test_a_fix_that_a_later_one_made_needless_is_taken_out(world, still_needed):
     def needs(name):

@@ -8,6 +8,7 @@ import pytest
 from lab.world import NEEDS_TWO_LIBRARIES, exits, right_plan, setting, statuses
 
 from cudafix.core.model import events
+from cudafix.core.model.experiment import CandidateResult, CandidateStatus, Experiment, Searching
 from cudafix.core.model.finding import Diagnosis, Evidence, Finding
 from cudafix.core.model.outcome import FixStatus, LogFile, StepStatus, Verdict
 from cudafix.core.model.plan import Check, Risk
@@ -50,6 +51,7 @@ def test_a_command_that_needs_the_variables_added_is_a_workaround(
     assert (again.verdict, again.attempts[0].fix.plan.id) == (report.verdict, "use-saved-variables")
 
 
+@pytest.mark.real
 def test_a_crash_behind_a_pipe_is_found_and_fixed(world):
     world.write(f"import os\nif not os.getenv('HAS_cublas'): raise ImportError({MISSING[13:]!r})")
     command = ("sh", "-c", f"{world.environment.python} job.py 2>&1 | cat; echo ended")
@@ -62,6 +64,7 @@ def test_a_verify_command_that_never_failed_proves_nothing(world, logged):
     assert "proves nothing" in report.notes[0]
 
 
+@pytest.mark.real
 def test_a_verify_command_that_is_broken_keeps_no_fix(world, logged):
     _, report = world.run(right_plan, verify=(sys.executable, "-c", "prnt()"), **logged)
     assert statuses(report) == [FixStatus.DID_NOT_HELP] and world.unchanged
@@ -74,11 +77,22 @@ def test_a_log_is_fixed_by_a_check_that_failed_before_and_by_no_other(world, log
     assert report.verdict is Verdict.FIXED
 
 
+@pytest.mark.parametrize("found", [CandidateStatus.WORKS, CandidateStatus.FURTHER])
+def test_a_log_is_fixed_by_a_search_only_if_its_probe_passed(world, logged, found):
+    def run(trial, tell):
+        tell(Searching("Search", candidates=(CandidateResult("base 1.0", found),)))
+        return [setting("HAS_cublas")]
+
+    _, report = world.run(lambda _: Experiment("search", "Search", run), **logged)
+    assert (report.verdict is Verdict.FIXED) == (found is CandidateStatus.WORKS)
+
+
 def test_with_its_log_the_command_runs_only_as_the_proof(world, logged):
     assert world.run(right_plan, logs=logged["logs"])[0] == 0
     assert [each.verifying for each in world.seen(events.ReplayStarted)] == [True]
 
 
+@pytest.mark.real
 def test_a_fix_stays_when_the_job_is_stopped_well_past_the_failure(world, monkeypatch):
     monkeypatch.setattr(verify, "_SLOWER_START_SECONDS", 0)
     dies_noisily = "import signal; signal.signal(15, lambda *_: {}['worker'])\nprint('ready')\n"
