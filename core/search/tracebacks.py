@@ -13,6 +13,7 @@ _ERROR_NAME = re.compile(r"Error|Exception|Warning|NotFound|Conflict")
 _CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
 _START = "Traceback (most recent call last)"
 _IGNORED = ("Exception ignored", "Error in atexit")  # as Python exits after the real one
+_GENERATED = re.compile(r"<(?:string|attrs .*|decorator-gen.*)>")
 _RANK = re.compile(r"^\[rank\d+\]: ?|^\(\w+ pid=\d+\) ")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # A launcher's own traceback follows that of the process that it started.
@@ -71,7 +72,8 @@ def last_traceback(output: str) -> Traceback | None:
         elif line.lstrip("E ").startswith(_CHAINED):
             is_chained = True
         elif not is_ignored and (frame := _frame(line, lines[number + 1 : number + 2])):
-            frames.append(frame)
+            # What a dataclass generates is called <string> too, as a program after -c is.
+            frames += [] if frames and _GENERATED.fullmatch(frame.file) else [frame]
         elif frames and (error := _error(line, lines[number + 1 :][:_MESSAGE_LINES], frames)):
             if not (is_chained and chains):
                 chains.append([])

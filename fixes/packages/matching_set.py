@@ -19,6 +19,7 @@ from cudafix.core.model.plan import Decline, Extent, Manual, Plan
 from cudafix.core.model.snapshot import Snapshot, Torch
 from cudafix.core.packages.requirements import admits
 from cudafix.core.session.situation import Planned, Planner, Situation
+from cudafix.core.system.reading import parse_version
 from cudafix.fixes.packages.asked import Asked, asked_for, repinning_steps
 from cudafix.fixes.packages.wheels import index_of
 
@@ -31,7 +32,7 @@ def plan(situation: Situation) -> Planned:
         return ()
     fresh = replace(situation.snapshot, torch=Absent(), packages={}, companions=(), extensions=())
     releases = _releases_meant(asked)
-    for needs in _nearest_first(releases):
+    for needs in _nearest_first(releases, asked[0]):
         for solution in solve(fresh, needs):
             if wheels := _with_satellites(solution.wheels[0], solution.torch, asked, fresh):
                 return [_plan_of(situation, wheels), *_other_python(fresh, releases)]
@@ -58,11 +59,15 @@ def _allows(pin: Asked, release: data.TorchRelease) -> bool:
     return admits(pin.specifier, version)
 
 
-def _nearest_first(meant: list[data.TorchRelease]) -> list[Needs]:
+def _nearest_first(meant: list[data.TorchRelease], pin: Asked) -> list[Needs]:
     """The pinned releases from the newest down, then later ones, then earlier ones."""
     versions = [release.version for release in data.torch_releases()]
     pinned = [release.version for release in reversed(meant)]
-    later = [each for each in versions if pinned and each > pinned[0]]
+    # A pin may be older than the tables, or name a release that never was.
+    named = (parse_version(each.version.removesuffix(".*")) for each in pin.specifier)
+    start = pinned[0] if pinned else max(filter(None, named), default=None)
+    is_comparable = pinned or pin.name == "torch"
+    later = [each for each in versions if start and is_comparable and each > start]
     order = dict.fromkeys([*pinned, *later, *reversed(versions)])
     return [Needs(f"=={version}") for version in order]
 

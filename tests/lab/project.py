@@ -9,8 +9,22 @@ import sys
 import threading
 from collections import defaultdict
 from contextlib import contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from cudafix.core.changes.trial import open_trial
+from cudafix.core.machine.target import find_target
+from cudafix.core.model.finding import Evidence, Finding
+from cudafix.core.model.outcome import LogFile
+from cudafix.core.model.plan import Risk
+from cudafix.core.model.snapshot import Snapshot
+from cudafix.core.packages.installed import read_packages
+from cudafix.core.session.planning import plan_for
+from cudafix.core.session.situation import Situation
+from cudafix.core.session.trials import run_experiment
+from cudafix.core.system.folders import cache_folder
+from cudafix.fixes.registry import planners_in
+from cudafix.tui.output.json_report import fix_record
 from lab.environments import UV, Environment
 from lab.index import Index, make_wheel, unpack
 from lab.user import cudafix_json
@@ -86,11 +100,25 @@ class Project:
         self.write("main.py", program)
         return self.cudafix(*options, "--", "python", "main.py")
 
-    def offers(self, program, *options):
-        """The fixes that are not manual, as a dry run finds them."""
-        _, report = self.run(program, "--dry-run", *options)
-        self.declined = " ".join(report["findings"][0]["declined"])
-        return [fix for fix in report["findings"][0]["fixes"] if fix["risk"] != "manual"]
+    def offers(self, program, budget=300):
+        """The package fixes that are not manual. It runs in this process, for speed."""
+        self.write("main.py", program)
+        command, log = ("python", "main.py"), self.folder.with_name("log")
+        with log.open("w") as output:
+            subprocess.run(command, cwd=self.folder, env=self.variables, stderr=output)
+        target = find_target(command, None, self.variables, self.folder)
+        tools = {"uv": UV} if str(UV.parent) in self.variables["PATH"] else {}
+        snapshot = Snapshot(target=target, packages=read_packages(target), tools=tools)
+        finding = Finding("package-skew", "", evidence=(Evidence(1, ""),))
+        where = (cache_folder(), self.folder, command)
+        logs = (LogFile("log", log),)
+        situation = Situation(finding, snapshot, *where, logs=logs, search_budget=budget)
+        with open_trial(target, self.variables, self.folder) as trial:
+            found = partial(run_experiment, trial=trial, emit=lambda event: None)
+            problem = plan_for(situation, planners_in("packages"), found)
+        self.declined = " ".join(problem.declined)
+        assert "bug in cudafix" not in self.declined
+        return [fix_record(fix) for fix in problem.fixes if fix.risk is not Risk.MANUAL]
 
     def versions(self):
         records = self.environment.site_packages.glob("*.dist-info")

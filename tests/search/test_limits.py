@@ -75,6 +75,6 @@ def test_no_network_is_said_at_once(project):
 
 def test_a_spent_budget_says_what_was_tried(project):
     project.publish("hubbub 1.3", "import time; time.sleep(600); fetch = 1")
-    assert not project.offers(BROKEN, "--search-budget", "5")
+    assert not project.offers(BROKEN, budget=5)
     assert "used up its 5 s" in project.declined
     assert "Tried: hubbub 1.3" in project.declined

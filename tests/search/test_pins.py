@@ -24,6 +24,7 @@ def test_the_nearest_pin_is_edited_and_the_rest_of_the_file_stays(project):
     assert project.versions() == {"models": "3.0", "tokens": "0.4"}
 
 
+@pytest.mark.real
 def test_a_release_with_no_wheel_for_this_python_gives_way_to_the_next(project):
     wheel = project.publish("kernels 1.0")
     wheel.rename(wheel.with_name("kernels-1.0-cp36-cp36m-manylinux1_x86_64.whl"))

@@ -46,6 +46,12 @@ def test_the_same_failure_is_read_however_it_is_printed(output):
     assert traceback.frames[-1] == last_traceback(PLAIN).frames[-1]
 
 
+def test_generated_code_is_not_taken_for_the_program_after_c():
+    generated = '  File "<string>", line 135, in __init__\n  File "/env'
+    output = PLAIN.replace("/work/train.py", "<string>").replace('  File "/env', generated)
+    assert [frame.line for frame in last_traceback(output).frames] == [3, 7]
+
+
 @given(st.lists(st.sampled_from(PLAIN.splitlines()) | st.text(max_size=20)))
 def test_any_text_gives_a_traceback_with_frames_or_none(lines):
     traceback = last_traceback("\n".join(lines))

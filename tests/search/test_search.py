@@ -1,4 +1,7 @@
-"""Each kind of need, with invented packages on an index of their own."""
+"""Each kind of need, with invented packages on an index of their own.
+
+Those marked `real` need no network either. They are kept out of the quick suite for their time.
+"""
 
 import pytest
 from lab.environments import fingerprint
@@ -65,7 +68,11 @@ def test_the_users_command_runs_once_before_and_once_after(project):
     ],
     ids=["module", "attribute", "keyword", "member", "nameless import", "nameless call"],
 )
-@pytest.mark.parametrize("is_plain", [False, True], ids=["full index", "no dates or ranges"])
+@pytest.mark.parametrize(
+    "is_plain",
+    [False, pytest.param(True, marks=pytest.mark.real)],
+    ids=["full index", "no dates or ranges"],
+)
 def test_the_nearest_release_is_found(project, old, new, use, is_plain):
     project.has_dates = project.has_ranges = not is_plain
     hub_and_painter(project, old, new, use)
@@ -73,6 +80,7 @@ def test_the_nearest_release_is_found(project, old, new, use, is_plain):
     assert titles(fixes) == ["Install hubbub 1.2"], project.declined
 
 
+@pytest.mark.real
 def test_a_call_that_needs_the_whole_program_is_judged_by_its_signature(project):
     use = "import hubbub\ndef draw(canvas):\n    hubbub.f(a=2)\n"
     hub_and_painter(project, "def f(a=1): pass", "def f(): pass", use)
@@ -80,12 +88,15 @@ def test_a_call_that_needs_the_whole_program_is_judged_by_its_signature(project)
     assert titles(project.offers(program)) == ["Install hubbub 1.2"]
 
 
+@pytest.mark.real
 def test_a_crash_on_import_is_searched_too(project):
     use = "import hubbub, os\nhasattr(hubbub, 'fetch') or os.kill(os.getpid(), 11)"
     hub_and_painter(project, use=use)
-    assert titles(project.offers("import painter")) == ["Install hubbub 1.2"]
+    assert project.run("import painter", "--yes")[0] == 0
+    assert project.versions()["hubbub"] == "1.2"
 
 
+@pytest.mark.real
 def test_a_change_of_many_packages_is_cut_down_to_the_one_that_matters(project):
     names = ["ink", "oil", "wax", "clay"]
     for name in names:
@@ -96,6 +107,7 @@ def test_a_change_of_many_packages_is_cut_down_to_the_one_that_matters(project):
     assert titles(project.offers("import painter")) == ["Install wax 1.0"]
 
 
+@pytest.mark.real
 def test_a_later_import_that_worked_is_not_given_up_for_an_earlier_one(project):
     hub_and_painter(project)
     assert not project.offers("import painter\nfrom hubbub import download")
@@ -110,6 +122,7 @@ def test_a_probe_cannot_write_the_users_files(project):
     assert (project.folder / "model").read_text() == "old"
 
 
+@pytest.mark.real
 def test_a_provider_that_is_too_old_goes_forward(project):
     project.install("hubbub 1.0", OLD, date="2023-01-01")
     for minor in (1, 2, 3):
@@ -123,12 +136,14 @@ def test_a_provider_that_is_too_old_goes_forward(project):
     "message",
     ["hubbub>=1.0,<1.2 is required, but found hubbub==1.4", "Painter needs Hubbub 1.1 or less"],
 )
+@pytest.mark.real
 def test_a_range_in_the_message_is_followed(project, message):
     use = f"import hubbub\nif not hasattr(hubbub, 'fetch'): raise ImportError({message!r})"
     hub_and_painter(project, use=use)
     assert titles(project.offers("import painter")) == ["Install hubbub 1.1"]
 
 
+@pytest.mark.real
 def test_an_unmet_requirement_is_met_with_no_command(project):
     hub_and_painter(project)
     project.install("framer 1.0", "", "hubbub<1.2")
@@ -146,6 +161,7 @@ def test_several_faults_in_a_row_make_one_plan(project):
     assert fix["title"] == "Install hubbub 1.2, inkwell 1.0, easel 1.0"
 
 
+@pytest.mark.real
 def test_a_release_that_breaks_a_neighbour_is_passed_over(project):
     hub_and_painter(project)
     project.install("framer 1.0", "from hubbub import download", "hubbub")
@@ -154,6 +170,7 @@ def test_a_release_that_breaks_a_neighbour_is_passed_over(project):
     assert titles(project.offers("import painter")) == ["Install painter 2.0"]
 
 
+@pytest.mark.real
 def test_a_declared_requirement_of_another_package_moves_with_it(project):
     hub_and_painter(project)
     project.publish("framer 1.0", "", "hubbub")
@@ -162,6 +179,7 @@ def test_a_declared_requirement_of_another_package_moves_with_it(project):
     assert (status, project.versions()) == (0, {"hubbub": "1.2", "painter": "1.0", "framer": "1.0"})
 
 
+@pytest.mark.real
 def test_the_one_old_package_moves_before_numpy(project):
     project.publish("numpy 1.26.4", "major = 1")
     project.install("numpy 2.2.0", "major = 2")
@@ -186,6 +204,7 @@ def test_torch_is_held_while_its_user_catches_up(project):
     assert not any("torch-2.3" in path for path in project.index.requests)
 
 
+@pytest.mark.real
 def test_a_dependency_never_overwrites_its_twin(project):
     project.install("tensor-cpu 1.0", {"tensor/__init__.py": "device = 'cpu'"})
     project.publish("tensor 1.0", "device = 'gpu'")
@@ -212,6 +231,7 @@ def test_a_missing_module_is_installed_only_if_someone_vouches(project, voucher)
     assert any(name in path for path in project.index.requests) == (voucher != "nobody")
 
 
+@pytest.mark.real
 def test_the_users_own_mistake_changes_nothing(project):
     hub_and_painter(project, use="def draw(size):\n    if size < 0: raise ValueError('negative')")
     assert not project.offers("import painter\npainter.draw(-1)")
@@ -221,6 +241,7 @@ def test_the_users_own_mistake_changes_nothing(project):
     assert not project.index.requests
 
 
+@pytest.mark.real
 def test_a_lost_file_is_put_back(project):
     project.install(
         "painter 1.0", {"painter/__init__.py": "import painter.brush", "painter/brush.py": "a=1"}
@@ -230,6 +251,7 @@ def test_a_lost_file_is_put_back(project):
     assert (status, titles(report["applied"])) == (0, ["Reinstall painter 1.0"])
 
 
+@pytest.mark.real
 def test_an_install_that_was_killed_is_made_again(project):
     project.install("painter 1.0", "brush = 1")
     project.publish("painter 2.0", "brush = 2")
@@ -240,6 +262,7 @@ def test_an_install_that_was_killed_is_made_again(project):
     assert (status, titles(report["applied"])) == (0, ["Reinstall painter 1.0"])
 
 
+@pytest.mark.real
 def test_a_file_that_hides_a_module_is_named_and_stays(project):
     project.install("painter 1.0", "import colorsys\ncolorsys.hls_to_rgb")
     project.write("colorsys.py", "")
@@ -251,6 +274,7 @@ def test_a_file_that_hides_a_module_is_named_and_stays(project):
     assert (project.folder / "colorsys.py").exists() and not project.index.requests
 
 
+@pytest.mark.real
 def test_a_known_patch_is_unsafe_and_can_be_undone(project):
     line = "from torchvision.transforms.functional_tensor import rgb_to_grayscale\n"
     project.install("basicsr 1.4.2", {"basicsr/data/degradations.py": line})
