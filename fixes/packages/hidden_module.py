@@ -2,11 +2,10 @@
 
 from cudafix.core.model.plan import Extent, Manual, Plan
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.packages.failures import failure_of
 
 
 def plan(situation: Situation) -> Planned:
-    failure = failure_of(situation)
+    failure = situation.failure
     if not (failure and (path := failure.hiding)):
         return ()
     rename = ("mv", "--no-clobber", str(path), str(path.with_name(f"my_{path.name}")))

@@ -14,7 +14,6 @@ from cudafix.core.packages.requirements import objections_to
 from cudafix.core.search.needs import Kind, Need
 from cudafix.core.search.progress import Progress
 from cudafix.core.session.situation import Offered, Planned, Planner, Situation
-from cudafix.fixes.packages.failures import failure_of
 from cudafix.fixes.packages.implied import stated_version, with_implied_facts
 from cudafix.fixes.packages.pin_torch import plans_for
 
@@ -34,7 +33,7 @@ def plan(situation: Situation) -> Offered:
             return plans_for(situation, Needs(str(each.specifier)), each.need)
     if torch and torch.version >= data.torch_releases()[-1].version:
         return ()
-    failure = failure_of(situation)
+    failure = situation.failure
     need = failure.need if failure else None
     if torch and need and need.provider == "torch" and need.kind not in (Kind.ABI, Kind.UNNAMED):
         return [

@@ -6,7 +6,6 @@ from cudafix.core.data.files import Row, load
 from cudafix.core.model.plan import Extent, Plan
 from cudafix.core.session.situation import Planned, Planner, Situation
 from cudafix.core.system.edits import edit_file, exact_text
-from cudafix.fixes.packages.failures import failure_of
 
 
 class Patch(Row, frozen=True):
@@ -24,7 +23,7 @@ def patches() -> list[Patch]:
 
 def plan(situation: Situation) -> Planned:
     snapshot = situation.snapshot
-    failure = failure_of(situation)
+    failure = situation.failure
     if not (failure and failure.need):
         return ()
     failing = [(failure.modules.path_of(f), f.source) for f in failure.need.traceback.frames]

@@ -12,7 +12,6 @@ from cudafix.core.model.snapshot import Package
 from cudafix.core.packages.integrity import half_removed, lost_files
 from cudafix.core.search.modules import main_modules
 from cudafix.core.session.situation import Planned, Planner, Situation
-from cudafix.fixes.packages.failures import failure_of
 from cudafix.fixes.packages.wheels import checked, index_of
 from cudafix.fixes.quick_checks import import_check
 
@@ -58,7 +57,7 @@ def _damaged(situation: Situation) -> Iterator[tuple[Package, str]]:
         finding.cause == "install-incomplete" or (blamed.name == "torch" and lacks_library)
     ):
         yield blamed, "One of its own files is gone or damaged"
-    failure = failure_of(situation)
+    failure = situation.failure
     need, target = failure and failure.need, known(snapshot.target)
     if not (failure and target and target.install_folder):
         return

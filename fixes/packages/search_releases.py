@@ -12,7 +12,6 @@ from cudafix.core.model.plan import Decline, Extent, Plan
 from cudafix.core.search.failure import Failure
 from cudafix.core.search.progress import Progress
 from cudafix.core.session.situation import Offered, Planner, Situation
-from cudafix.fixes.packages.failures import failure_of
 
 if TYPE_CHECKING:
     from cudafix.core.search.search import Answer
@@ -28,7 +27,7 @@ def plan(situation: Situation) -> Offered:
     finding = situation.finding
     if finding.is_sure and finding.cause not in _CAUSES:
         return ()
-    failure = failure_of(situation)
+    failure = situation.failure
     if failure is None or not failure.is_searchable:
         return ()
     return [Experiment("search-releases", _TITLE, partial(_search, situation, failure))]
