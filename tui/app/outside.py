@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from cudafix.core.machine.chain import stack_chain
+from cudafix.core.diagnosis.checks.chain import stack_chain
 from cudafix.tui.app.display import Display
 from cudafix.tui.app.drawing.text import safe
 from cudafix.tui.app.fix.result import aftercare_lines

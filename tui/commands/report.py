@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cudafix.core.changes.history import RunRecord
 from cudafix.core.cluster.traits import STACK_PACKAGE
+from cudafix.core.diagnosis.checks.chain import stack_chain
 from cudafix.core.logs.text import printable
-from cudafix.core.machine.chain import stack_chain
 from cudafix.core.machine.identity import host_names, user_names
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Finding

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cudafix.core.machine.chain import stack_chain
+from cudafix.core.diagnosis.checks.chain import stack_chain
 from cudafix.core.model.fact import known
 from cudafix.core.model.finding import Finding
 from cudafix.core.model.snapshot import Gpu, Snapshot

@@ -86,7 +86,7 @@ def conda_forge(prefix: Path, packages: Sequence[str]) -> None:
 
 def conda_forge_channel(environ: Mapping[str, str]) -> str:
     """Its address, or that of the mirror which the user's own conda would use."""
-    import yaml  # type: ignore[import-untyped, unused-ignore]
+    import yaml
 
     settings: dict[str, Any] = {}
     home = str(home_folder(environ))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cudafix.core.machine.chain import Link, stack_chain
+from cudafix.core.diagnosis.checks.chain import Link, stack_chain
 from cudafix.tui.app.drawing.pane import TextPane
 from cudafix.tui.app.drawing.phrases import short_path
 from cudafix.tui.app.drawing.rows import Row
