@@ -1,11 +1,21 @@
 """`cudafix check -- pip install X`, with invented packages on an index of the test's own."""
 
+import os
 import shlex
+from dataclasses import replace
+from functools import cached_property
 
 import pytest
 from lab.environments import UV, clone, fingerprint
 from lab.index import serve, unpack
+from lab.machines import machine
 from lab.user import cudafix_json
+
+from cudafix.core.machine.probe import probe
+from cudafix.core.machine.target import find_target
+from cudafix.core.model.finding import Finding
+from cudafix.core.session.situation import Situation
+from cudafix.fixes.packages.keep_stack import predict_install
 
 CUDNN = {"nvidia/cudnn/lib/libcudnn.so.9": "13"}
 
@@ -36,10 +46,15 @@ class Stack:
         command = shlex.split(line)
         return cudafix_json(*options, "--", *command, cwd=self.folder, variables=self.variables)
 
-    def harm(self, line, *options):
-        _, report = self.cudafix("check", *options, line=line)
-        found = (each for each in report["findings"] if each["cause"] == "install-breaks-stack")
-        return next(found, None), report
+    def predict(self, line, **machine):
+        environ, command = {**os.environ, **self.variables}, tuple(shlex.split(line))
+        snapshot = replace(self.snapshot, **machine)
+        here = Situation(Finding("", ""), snapshot, self.folder / "cache", self.folder, command)
+        return predict_install(here, environ)
+
+    @cached_property
+    def snapshot(self):
+        return probe(find_target((), self.environment.python, os.environ, self.folder), os.environ)
 
     def versions(self):
         folders = self.environment.site_packages.glob("*.dist-info")
@@ -53,8 +68,15 @@ def stack(tmp_path_factory):
         yield Stack(folder, index)
 
 
-def offered(finding):
-    return " ".join(finding["fixes"][0]["steps"][-1]["command"])
+def offered(prediction):
+    return " ".join(prediction.plans[0].steps[-1].argv)
+
+
+def test_check_fails_for_a_harmful_install_and_changes_nothing(stack):
+    before = fingerprint(stack.environment.prefix)
+    status, report = stack.cudafix("check", line=f"{stack.pip} faces")
+    assert (status, report["findings"][0]["cause"]) == (1, "install-breaks-stack")
+    assert fingerprint(stack.environment.prefix) == before
 
 
 @pytest.mark.parametrize("asked", ["faces", "-r wanted.txt", "-e project"])
@@ -62,56 +84,55 @@ def test_a_replaced_torch_is_foreseen_and_the_release_that_fits_is_offered(stack
     (stack.folder / "wanted.txt").write_text("faces  # ours\n")
     (stack.folder / "project").mkdir(exist_ok=True)
     (stack.folder / "project/pyproject.toml").write_text("[project]\ndependencies = ['faces']")
-    before = fingerprint(stack.environment.prefix)
-    finding, _ = stack.harm(f"{stack.pip} {asked}")
-    assert finding["title"] == "The install would replace torch 2.14.1 with 2.10.0"
-    assert "torchvision 0.29.1 is left behind" in finding["explanation"]
-    assert offered(finding).endswith("faces==1 torch==2.14.1")
-    assert fingerprint(stack.environment.prefix) == before
+    found = stack.predict(f"{stack.pip} {asked}")
+    assert found.harm.title == "The install would replace torch 2.14.1 with 2.10.0"
+    assert "torchvision 0.29.1 is left behind" in found.harm.explanation
+    assert offered(found).endswith("faces==1 torch==2.14.1")
 
 
 def test_a_torch_that_is_asked_for_takes_its_companions_along(stack):
-    finding, _ = stack.harm(f"{UV} pip install --python env torch==2.10.0")
-    assert offered(finding).endswith("torch==2.10.0 torchvision==0.25.0")
-    assert stack.harm(offered(finding))[0] is None
+    found = stack.predict(f"{UV} pip install --python env torch==2.10.0")
+    assert offered(found).endswith("torch==2.10.0 torchvision==0.25.0")
+    assert stack.predict(offered(found)).harm is None
 
 
 def test_a_torch_that_the_gpu_cannot_run_is_foreseen(stack):
     stack.publish("2.5.1+cu124", "0.20.1+cu124")
-    line = f"{stack.pip} torch==2.5.1 torchvision"
-    finding, _ = stack.harm(line, "--gpu", "RTX 5090", "--driver", "580.95.05")
-    assert "sm_120" in finding["title"]
+    hardware = machine(gpu=("RTX 5090", 120)).hardware
+    found = stack.predict(f"{stack.pip} torch==2.5.1 torchvision", hardware=hardware)
+    assert "sm_120" in found.harm.title
 
 
 def test_overwritten_libraries_are_foreseen(stack):
-    finding, _ = stack.harm(f"{stack.pip} speech")
-    assert finding["title"].endswith("would overwrite libcudnn.so.9 of nvidia-cudnn-cu13")
-    assert [fix["id"] for fix in finding["fixes"]] == ["own-environment"]
+    found = stack.predict(f"{stack.pip} speech")
+    assert found.harm.title.endswith("would overwrite libcudnn.so.9 of nvidia-cudnn-cu13")
+    assert [plan.id for plan in found.plans] == ["own-environment"]
 
 
 @pytest.mark.parametrize("asked", ["harmless", "--no-deps faces", "faces -c limits.txt"])
 def test_a_harmless_install_is_called_so(stack, asked):
     (stack.folder / "limits.txt").write_text("torch>=2.14\n")
-    finding, report = stack.harm(f"{stack.pip} {asked}")
-    assert finding is None
-    assert "It would install 1 package, and keep the GPU stack." in report["notes"]
+    found = stack.predict(f"{stack.pip} {asked}")
+    assert found.harm is None
+    assert found.notes == ["It would install 1 package, and keep the GPU stack."]
 
 
 def test_the_commands_own_index_is_the_only_one_asked(stack, tmp_path):
     with serve(tmp_path) as own:
         own.publish("private", "1")
         stack.index.requests.clear()
-        _, report = stack.harm(f"{stack.pip} -i {own.url}/simple private")
-    assert "keep the GPU stack" in report["notes"][0]
+        found = stack.predict(f"{stack.pip} -i {own.url}/simple private")
+    assert "keep the GPU stack" in found.notes[0]
     assert not stack.index.requests
 
 
 def test_what_cannot_be_resolved_is_not_guessed(stack):
-    finding, report = stack.harm(f"{stack.pip} absent")
-    assert finding is None
-    assert report["notes"][0].startswith("What it does to the GPU stack is not known")
+    found = stack.predict(f"{stack.pip} absent")
+    assert found.harm is None
+    assert found.notes[0].startswith("What it does to the GPU stack is not known")
 
 
+@pytest.mark.real
 def test_an_install_that_broke_the_stack_fails_and_is_done_again_in_a_way_that_keeps_it(tmp_path):
     with serve(tmp_path / "index") as index:
         stack = Stack(tmp_path, index)

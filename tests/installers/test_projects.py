@@ -186,6 +186,7 @@ def test_conda(project):
     project.is_repaired_for_good_and_undone(("env/bin/python",), sync, "environment.yml")
 
 
+@pytest.mark.real
 def test_a_read_only_environment_gets_a_venv_on_top(project):
     shared = clone("bare", project.folder / "shared")
     for wheel in project.wheels[:2]:

@@ -21,6 +21,7 @@ from cudafix.core.session.situation import Situation
 
 needs_uv = pytest.mark.skipif(not UV.exists(), reason="uv is not installed")
 WITH_UV = pytest.param("uv", marks=needs_uv)
+WITH_PIP = pytest.param("pip", marks=pytest.mark.real)  # it takes seconds to start
 WITH_NEITHER = pytest.param("neither", marks=[needs_uv, pytest.mark.real])
 
 
@@ -60,7 +61,7 @@ def bench(tmp_path, request):
         yield Bench(tmp_path, index, request.param)
 
 
-@pytest.mark.parametrize("bench", ["pip", WITH_UV, WITH_NEITHER], indirect=True)
+@pytest.mark.parametrize("bench", [WITH_PIP, WITH_UV, WITH_NEITHER], indirect=True)
 def test_a_cuda_build_replaces_torch_and_leaves_what_is_satisfied(bench):
     index = bench.index
     unpack(index.publish("sympy", "1.0"), bench.environment)
@@ -97,7 +98,7 @@ def test_pip_installs_with_the_index_gone_and_passes_over_a_cpu_wheel(bench, tmp
     assert not download.folder.exists()
 
 
-@pytest.mark.parametrize("bench", ["pip", WITH_UV], indirect=True)
+@pytest.mark.parametrize("bench", [WITH_PIP, WITH_UV], indirect=True)
 def test_a_built_wheel_gets_only_its_missing_dependencies(bench, tmp_path):
     index = bench.index
     unpack(index.publish_torch("2.5.1+cu124", ordinary=True), bench.environment)
@@ -111,7 +112,7 @@ def test_a_built_wheel_gets_only_its_missing_dependencies(bench, tmp_path):
     assert not any(name.startswith("torch") for name in index.downloaded())
 
 
-@pytest.mark.parametrize("bench", ["pip", WITH_UV], indirect=True)
+@pytest.mark.parametrize("bench", [WITH_PIP, WITH_UV], indirect=True)
 def test_a_side_dependency_never_replaces_torch(bench):
     index = bench.index
     unpack(index.publish_torch("2.5.1+cu124", ordinary=True), bench.environment)
@@ -195,7 +196,7 @@ def test_uvs_torch_backend_does_not_overrule_the_plans_index(bench):
     assert bench.installed() == {"torch": "2.14.1+cu126"}
 
 
-@pytest.mark.parametrize("bench", ["pip", WITH_UV], indirect=True)
+@pytest.mark.parametrize("bench", [WITH_PIP, WITH_UV], indirect=True)
 def test_of_two_builds_with_one_name_the_named_indexs_is_installed(bench):
     index, site = bench.index, bench.environment.site_packages
     unpack(index.publish("torch", "2.5.1", {"torch.py": "cpu"}), bench.environment)
