@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from lab.machines import machine
 
+from cudafix.core import data
 from cudafix.core.diagnosis.causes.running import gpu_out_of_memory
 from cudafix.core.diagnosis.diagnose import diagnose
 from cudafix.core.model.fact import Absent
@@ -61,6 +62,22 @@ def test_a_refused_architecture_is_too_old_or_too_new(judge, arch, nvcc, cause, 
 )
 def test_the_text_around_a_message_decides(judge, log, cause):
     assert judge(log).findings[0].cause == cause
+
+
+def test_the_newest_torch_is_not_too_old(judge):
+    error = """Traceback (most recent call last):
+  File "/env/site-packages/torchao/kernel.py", line 3, in <module>
+ImportError: cannot import name 'later_name' from 'torch.nn.attention'"""
+    for torch, cause in (
+        ("2.1.0", "torch-too-old"),
+        (data.torch_releases()[-1].version, "package-skew"),
+    ):
+        assert judge(f"PyTorch version: {torch}\n{error}").findings[0].cause == cause
+
+
+def test_a_private_name_of_torch_may_as_well_be_gone(judge):
+    error = "ImportError: cannot import name 'do_bench' from 'torch._inductor.utils'"
+    assert judge(error).findings[0].cause == "package-skew"
 
 
 def test_torch_that_is_not_installed_is_not_hidden_by_isolation(judge):
