@@ -44,7 +44,7 @@ def test_names_and_secrets_are_removed_everywhere():
     report = failing(private, private, snapshot=snapshot, command=("env", *private.split()))
     text = markdown_report(report)
     assert not [word for word in ("doe", "other", "node-17", TOKEN, "hunter2") if word in text]
-    assert text.count("/data/USER/x") == 4
+    assert text.count("/data/USER/DIR-") == 4
 
 
 def test_a_logs_text_never_becomes_markup():

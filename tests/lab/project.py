@@ -9,7 +9,6 @@ import sys
 import threading
 from collections import defaultdict
 from contextlib import contextmanager, suppress
-from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cudafix.core.changes.trial import open_trial
@@ -114,10 +113,13 @@ class Project:
         logs = (LogFile("log", log),)
         situation = Situation(finding, snapshot, *where, logs=logs, search_budget=budget)
         with open_trial(target, self.variables, self.folder) as trial:
-            found = partial(run_experiment, trial=trial, emit=lambda event: None)
-            problem = plan_for(situation, planners_in("packages"), found)
+            problem = plan_for(
+                situation,
+                planners_in("packages"),
+                lambda experiment: run_experiment(experiment, trial, lambda event: None)[0],
+            )
         self.declined = " ".join(problem.declined)
-        assert "bug in cudafix" not in self.declined
+        assert "bug in cudafix" not in self.declined, self.declined
         return [fix_record(fix) for fix in problem.fixes if fix.risk is not Risk.MANUAL]
 
     def versions(self):

@@ -121,7 +121,8 @@ class Window:
         spare = max(0, self._height - len(self._rows_of(Stretch(line, line))))
         top = self.above(Place(line), spare * 2 // 3)
         starts_mid_line = top.row and top.line < line
-        return self.kept_full(Place(top.line + 1) if starts_mid_line else top)
+        following = Place(self._stretch_at(top.line).last + 1)
+        return self.kept_full(following if starts_mid_line else top)
 
     def kept_full(self, top: Place) -> Place:
         return top if len(self.rows(top)) == self._height else self.end()
