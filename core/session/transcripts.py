@@ -149,13 +149,13 @@ def _can_hold_output(folder: Path) -> bool:
     return False
 
 
-def _spare_transcripts() -> Path:
-    return spare_folder() / f"transcripts-{zlib.crc32(bytes(state_folder())):08x}"
+def _spare_transcripts(create: bool = True) -> Path:
+    return spare_folder(create) / f"transcripts-{zlib.crc32(bytes(state_folder())):08x}"
 
 
 def _session_folders() -> list[Path]:
     """Newest first."""
     folders = list((state_folder() / "transcripts").glob("2*"))
     with contextlib.suppress(OSError, CudafixError):
-        folders += _spare_transcripts().glob("2*")
+        folders += _spare_transcripts(create=False).glob("2*")
     return sorted(folders, key=lambda folder: folder.name, reverse=True)

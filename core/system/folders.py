@@ -58,10 +58,11 @@ def _can_create(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def spare_folder() -> Path:
+def spare_folder(create: bool = True) -> Path:
     """For a missing, read-only or full home folder, as in many containers and batch jobs."""
     folder = Path(tempfile.gettempdir(), f"cudafix-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
+    if create:
+        folder.mkdir(mode=0o700, exist_ok=True)
     if folder.is_symlink() or folder.stat().st_uid != os.getuid():
         raise CudafixError(f"{folder} belongs to another user: set XDG_STATE_HOME to your own")
     return folder
