@@ -108,7 +108,8 @@ def _with_download(situation: Situation, missing: Missing) -> Iterator[Plan]:
             yield _from_here(situation, missing, copies)
             return
         if all(wheels):
-            distinct = list(dict.fromkeys(filter(None, wheels)))
+            # In one order, so that the same set is the same plan whichever library failed first.
+            distinct = sorted(set(filter(None, wheels)), key=lambda wheel: wheel.requirement)
             yield _download(situation, missing, major, copies, distinct)
             return
 

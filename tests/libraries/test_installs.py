@@ -83,7 +83,9 @@ def test_the_wheel_for_a_library_is_unpacked_outside(library, driver, requiremen
     assert requirement in download.argv
     ((kept, downloaded),) = keep.links
     assert downloaded == download.folder / "nvidia"
-    assert path.edits[0].value == str(kept / folder / "lib")
+    assert str(kept / folder / "lib") in [edit.value for edit in path.edits]
+    wheels = [word for word in download.argv if word.startswith("nvidia-")]
+    assert wheels == sorted(wheels)  # so that it is tried once, whichever library failed first
 
 
 @pytest.mark.parametrize("library", ["libcudart.so.10.1", "libcudnn.so.7", "libcublas.so"])
