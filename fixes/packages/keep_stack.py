@@ -1,7 +1,9 @@
 """The same install, in a way that keeps the GPU stack."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudafix.core.diagnosis.causes import CAUSES, make_finding
 from cudafix.core.frameworks.registry import framework_of, stack_names
@@ -15,12 +17,12 @@ from cudafix.core.model.finding import Finding
 from cudafix.core.model.plan import Argv, ChangeCommand, Decline, Extent, Manual, Plan, Step
 from cudafix.core.model.snapshot import Snapshot
 from cudafix.core.packages.requirements import newly_unmet
-from cudafix.core.search.forecast import Forecast, Forecaster, Keeping
-from cudafix.core.search.index import Unreachable
-from cudafix.core.search.resolver import Unresolvable
 from cudafix.core.search.stack_damage import CAUSE, libraries_by_owner, replaced
 from cudafix.core.session.situation import Offered, Planner, Situation
 from cudafix.fixes.packages.wheels import index_of
+
+if TYPE_CHECKING:  # these load an HTTP client, which most diagnoses never need
+    from cudafix.core.search.forecast import Forecast, Forecaster, Keeping
 
 _ELSEWHERE = frozenset({"-t", "--target", "--prefix", "--root", "--dry-run", "-w", "--wheel-dir"})
 
@@ -34,6 +36,10 @@ def plan(situation: Situation) -> Offered:
     title = "Look for an install that keeps the stack"
 
     def run(trial: TrialEnvironment, tell: Callable[[Searching], None]) -> list[Plan] | Decline:
+        from cudafix.core.search.forecast import Forecaster
+        from cudafix.core.search.index import Unreachable
+        from cudafix.core.search.resolver import Unresolvable
+
         tell(Searching(title, activity="Resolving with the earlier stack held"))
         forecaster = Forecaster(before, install, trial.environ, cwd, situation.cache, trial)
         try:
@@ -62,6 +68,10 @@ def predict_install(situation: Situation, environ: Mapping[str, str]) -> Install
     if install.tool not in (Tool.PIP, Tool.UV_PIP):
         note = "What it does to the GPU stack is only predicted for pip install and uv pip install."
         return InstallPrediction(notes=[note])
+    from cudafix.core.search.forecast import Forecaster
+    from cudafix.core.search.index import Unreachable
+    from cudafix.core.search.resolver import Unresolvable
+
     forecaster = Forecaster(snapshot, install, environ, cwd, situation.cache)
     try:
         forecast = forecaster.forecast()

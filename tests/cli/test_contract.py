@@ -156,3 +156,8 @@ def test_bash_completes(typed, offered):
 def test_the_demo_repairs_its_fault_and_leaves_nothing(tmp_path):
     status, report = cudafix_json("demo", "--yes", variables={"TMPDIR": str(tmp_path)})
     assert (status, report["verdict"]) == (0, "fixed") and not list(tmp_path.iterdir())
+
+
+def test_loading_the_fixes_loads_no_http_client():
+    program = "import sys, cudafix.fixes.registry; print('requests' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
