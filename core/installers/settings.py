@@ -5,7 +5,8 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,21 +14,32 @@ from urllib.parse import quote
 import tomli
 
 from cudafix.core.installers.tool import uses_uv
+from cudafix.core.model.errors import CudafixError
 from cudafix.core.model.fact import known
 from cudafix.core.model.plan import Argv
 from cudafix.core.model.snapshot import Manager, Snapshot
 from cudafix.core.system.folders import home_folder
-from cudafix.core.system.reading import read_text
-
-PYPI = "https://pypi.org/simple"
+from cudafix.core.system.reading import ask, read_text
 
 _REDIRECTING = {"pip": ("target", "prefix", "root", "python"), "uv": ("target", "prefix")}
 _TRUE = ("1", "y", "yes", "t", "true", "on")
 
 
+@cache
+def default_index() -> str:
+    """Where the installers go when nothing is set, as uv itself states it."""
+    from uv import find_uv_bin
+
+    answer = ask((find_uv_bin(), "pip", "install", "--help"), {})
+    if stated := re.search(r"https://[^\s>]+/simple", str(answer)):
+        return stated[0]
+    raise CudafixError("uv does not name its default index: set one for pip or uv")
+
+
 @dataclass(frozen=True)
 class IndexSettings:
-    indexes: tuple[str, ...] = (PYPI,)  # with their credentials, the default last; none if off
+    # With their credentials, the default last; none if they are turned off.
+    indexes: tuple[str, ...] = field(default_factory=lambda: (default_index(),))
     find_links: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()  # files
     trusted_hosts: tuple[str, ...] = ()
@@ -120,7 +132,10 @@ def pip_indexes(prefix: Path, environ: Mapping[str, str]) -> IndexSettings:
     for name, value in environ.items():
         if name.startswith("PIP_") and value:
             stated[name[4:].lower().replace("_", "-")] = value
-    indexes = (*stated.get("extra-index-url", "").split(), stated.get("index-url", PYPI))
+    indexes = (
+        *stated.get("extra-index-url", "").split(),
+        stated.get("index-url") or default_index(),
+    )
     return IndexSettings(
         () if stated.get("no-index", "").lower() in _TRUE else indexes,
         tuple(stated.get("find-links", "").split()),
@@ -184,7 +199,7 @@ def _uv_indexes(environ: Mapping[str, str], cwd: Path) -> IndexSettings:
             strategy = strategy or table.get("index-strategy", "")
             is_off |= bool(table.get("no-index") or table.get("offline"))
     return IndexSettings(
-        () if is_off else _distinct((*others, next(iter(defaults), PYPI))),
+        () if is_off else _distinct((*others, next(iter(defaults), "") or default_index())),
         _distinct(links),
         tuple(words("UV_CONSTRAINT")),
         _distinct(hosts),
@@ -220,9 +235,11 @@ def _poetry_indexes(manifest: Path, environ: Mapping[str, str]) -> IndexSettings
     """A primary source turns PyPI off."""
     by_priority: dict[str, list[str]] = {}
     for source in read_toml(manifest, "tool", "poetry").get("source", ()):
-        url = _signed_in(source.get("url", PYPI), f"POETRY_HTTP_BASIC_{source['name']}", environ)
+        url = _signed_in(
+            source.get("url") or default_index(), f"POETRY_HTTP_BASIC_{source['name']}", environ
+        )
         by_priority.setdefault(source.get("priority", "primary"), []).append(url)
-    first = [*by_priority.get("default", ()), *by_priority.get("primary", ())] or [PYPI]
+    first = [*by_priority.get("default", ()), *by_priority.get("primary", ())] or [default_index()]
     return IndexSettings((*first, *by_priority.get("supplemental", ())), first_index=True)
 
 

@@ -40,9 +40,9 @@ _HOSTS = (
     r"(?![\w(-]|\.\w)",
 )
 _PUBLIC = re.compile(
-    r"(?i)(?:.+\.)?(?:(?:pypi|python|pythonhosted|pytorch|anaconda|conda-forge|tensorflow|numpy|gnu|llvm"
-    r"|debian|cmake)\.org|(?:github|githubusercontent|nvidia|anaconda|ubuntu|microsoft|stackoverflow)\.com"
-    r"|(?:docker|nvcr|ghcr|quay|pypa|readthedocs|conda)\.io|huggingface\.co|astral\.sh|(?:jax|cupy)\.dev"
+    r"(?i)(?:.+\.)?(?:(?:python|pytorch|conda-forge|tensorflow|numpy|gnu|llvm"
+    r"|cmake)\.org|(?:github|githubusercontent|nvidia|ubuntu|microsoft|stackoverflow)\.com"
+    r"|(?:docker|nvcr|ghcr|quay|pypa|readthedocs|conda)\.io|astral\.sh|(?:jax|cupy)\.dev"
     r"|(?:vllm|onnxruntime)\.ai|storage\.googleapis\.com)"
 )
 _PATH = re.compile(

@@ -11,7 +11,7 @@ from lab.machines import CACHE, machine, situation
 
 from cudafix.core.changes.risk import assess
 from cudafix.core.installers.request import PackageRequest
-from cudafix.core.installers.settings import PYPI, index_settings, redirection, uv_options
+from cudafix.core.installers.settings import default_index, index_settings, redirection, uv_options
 from cudafix.core.installers.steps import install_steps
 from cudafix.core.model.plan import Extent, Plan, Risk
 from cudafix.core.model.snapshot import Manager
@@ -93,4 +93,5 @@ def test_poetrys_primary_source_turns_pypi_off_and_has_its_password(tmp_path):
     manifest.write_text(source)
     assert index_settings(snapshot, environ, tmp_path).indexes == ("https://a:b%40@own.example",)
     manifest.write_text(f'{source}priority = "explicit"')
-    assert index_settings(snapshot, environ, tmp_path).indexes == (PYPI,)
+    assert index_settings(snapshot, environ, tmp_path).indexes == (default_index(),)
+    assert default_index().startswith("https://") and default_index().endswith("/simple")

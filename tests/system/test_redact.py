@@ -133,7 +133,7 @@ def test_ordinary_text_is_left_alone(line):
         ("/scratch/ada/adam.py on gpu-7", "/scratch/USER/adam.py on HOST"),
         ("to head-1.acme.internal (10.20.30.40); head-1 left", "to HOST (HOST); HOST left"),
         ("mail grace.h@acme.example, or see wiki.acme.com", "mail EMAIL, or see HOST"),
-        ("https://pypi.acme.example/x https://pypi.org/x", "https://HOST/x https://pypi.org/x"),
+        ("https://pypi.acme.example/x https://gnu.org/x", "https://HOST/x https://gnu.org/x"),
         (
             "srun: error: n042: task 1: Exited; n042 left",
             "srun: error: HOST: task 1: Exited; HOST left",

@@ -133,7 +133,11 @@ def _step(
 def _channel(snapshot: Snapshot, name: str) -> str:
     """The one that it came from. PyTorch's own ended with 2.5, and conda-forge took over."""
     stated = re.sub(r"/(linux-\w+|noarch)/?$", "", _record(snapshot, name).get("channel", ""))
-    channel = stated.removeprefix("https://conda.anaconda.org/")
+    channel = stated
+    if "://" in stated:  # a URL on conda's default server is only a name, which a mirror can serve
+        from rattler import Channel
+
+        channel = stated.removeprefix(Channel("name").base_url.removesuffix("name/"))
     return "conda-forge" if channel in ("", "pytorch", "<unknown>") else channel
 
 
